@@ -1,0 +1,33 @@
+# The shared library, andon::andon.
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/andon/*.cpp)
+add_library(andon SHARED ${library_sources} ${ANDON_GENERATED_SOURCES})
+add_library(andon::andon ALIAS andon)
+add_dependencies(andon andon_codegen)
+
+target_include_directories(andon PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
+  $<BUILD_INTERFACE:${ANDON_GENERATED_DIR}>)
+target_include_directories(andon SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+target_compile_features(andon PUBLIC cxx_std_20)
+target_compile_definitions(andon PRIVATE ANDON_BUILDING_LIBRARY)
+target_compile_options(andon PRIVATE -fno-semantic-interposition)
+target_link_options(andon PRIVATE LINKER:-Bsymbolic-functions)
+target_link_libraries(andon PRIVATE Threads::Threads fmt::fmt-header-only)
+
+set(kernel_options -O3 -fno-trapping-math)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(kernel_definitions HWY_DISABLE_PCLMUL_AES
+    "HWY_DISABLED_TARGETS=(~(HWY_SSE4|HWY_AVX2|HWY_AVX3))")
+  list(APPEND kernel_options -mprefer-vector-width=512)
+else()
+  set(kernel_definitions HWY_COMPILE_ONLY_STATIC)
+endif()
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/andon/kernels/cpu/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES
+  COMPILE_OPTIONS "${kernel_options}"
+  COMPILE_DEFINITIONS "${kernel_definitions}")

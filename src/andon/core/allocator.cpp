@@ -1,0 +1,178 @@
+#include "andon/core/allocator.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "andon/core/error.h"
+#include "andon/core/platform/cpu.h"
+#include "andon/core/platform/memory.h"
+
+namespace andon {
+namespace {
+
+// Below this, malloc's own bins are as quick as the cache and take no page faults.
+constexpr size_t kSmallestCached = size_t{16} << 10;
+constexpr size_t kLargestBlock = size_t{1} << 56;
+constexpr int64_t kCacheLimit = int64_t{2} << 30;
+constexpr int kClassesPerDoubling = 8;
+
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kKeepBlocks = false;  // Reuse and rounding would hide faults from the sanitizer.
+#else
+constexpr bool kKeepBlocks = true;
+#endif
+
+struct SizeClass {
+  explicit SizeClass(size_t requested) {
+    const auto shift = static_cast<int>(std::bit_width(requested - 1)) - 4;
+    const size_t steps = ((requested - 1) >> shift) + 1;  // 9 to 16
+    bytes = static_cast<int64_t>(kKeepBlocks ? steps << shift : requested);
+    index = shift * kClassesPerDoubling + static_cast<int>(steps) - 9;
+  }
+
+  int64_t bytes;
+  int index;
+};
+
+// Lives at the start of the idle block itself, so that freeing never allocates.
+struct IdleBlock {
+  IdleBlock* next;
+  int64_t bytes;
+};
+
+[[noreturn]] void fail_allocation(size_t bytes) {
+  ANDON_THROW(OutOfMemory, "allocate: not enough memory on the CPU for {} bytes", bytes);
+}
+
+// Keeps freed blocks by size class, so that a steady training step takes no page fault. Live and
+// idle bytes together stay within twice the peak of live bytes, and idle bytes within kCacheLimit.
+class CachingCpuAllocator final : public Allocator {
+ public:
+  void* allocate(size_t bytes) override {
+    if (bytes < kSmallestCached) return allocate_small(bytes);
+    if (bytes > kLargestBlock) fail_allocation(bytes);
+    const SizeClass size(bytes);
+    const std::lock_guard lock(mutex_);
+    Bin& bin = bins_[size.index];
+    bin.last_use = ++clock_;
+    void* data = bin.top != nullptr ? pop(bin) : allocate_fresh(size.bytes);
+    if (data == nullptr) fail_allocation(bytes);
+    stats_.live_bytes += size.bytes;
+    stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
+    return data;
+  }
+
+  void deallocate(void* data, size_t bytes) noexcept override {
+    if (bytes < kSmallestCached) return free_small(data);
+    const SizeClass size(bytes);
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes -= size.bytes;
+    if (!kKeepBlocks || size.bytes > kCacheLimit) return platform::free_aligned(data);
+    trim_to(kCacheLimit - size.bytes);
+    Bin& bin = bins_[size.index];
+    bin.top = new (data) IdleBlock{bin.top, size.bytes};
+    stats_.cached_bytes += size.bytes;
+  }
+
+  MemoryStats stats() {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+
+  void empty() {
+    const std::lock_guard lock(mutex_);
+    trim_to(0);
+  }
+
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  struct Bin {
+    IdleBlock* top = nullptr;
+    uint64_t last_use = 0;
+  };
+
+  // Aligned by hand: glibc's memalign bypasses the per-thread bins and is several times slower.
+  static void* allocate_small(size_t bytes) {
+    if (!kKeepBlocks) return platform::allocate_aligned(std::max<size_t>(bytes, 1));
+    auto* raw = static_cast<unsigned char*>(std::malloc(bytes + platform::kAlignment));
+    if (raw == nullptr) fail_allocation(bytes);
+    const size_t gap =
+        platform::kAlignment - reinterpret_cast<uintptr_t>(raw) % platform::kAlignment;
+    raw[gap - 1] = static_cast<unsigned char>(gap);
+    return raw + gap;
+  }
+
+  static void free_small(void* data) {
+    if (!kKeepBlocks) return platform::free_aligned(data);
+    auto* aligned = static_cast<unsigned char*>(data);
+    std::free(aligned - aligned[-1]);
+  }
+
+  void* allocate_fresh(int64_t bytes) {
+    const int64_t live = stats_.live_bytes + bytes;
+    trim_to(2 * std::max(stats_.peak_bytes, live) - live);
+    ++stats_.system_allocations;
+    if (void* data = platform::allocate_aligned(bytes)) return data;
+    trim_to(0);
+    return platform::allocate_aligned(bytes);
+  }
+
+  void* pop(Bin& bin) {
+    IdleBlock* block = bin.top;
+    bin.top = block->next;
+    stats_.cached_bytes -= block->bytes;
+    return block;
+  }
+
+  // Frees from the size class that was asked for longest ago.
+  void trim_to(int64_t cached_bytes) {
+    while (stats_.cached_bytes > cached_bytes) {
+      const auto age = [](const Bin& bin) {
+        return bin.top != nullptr ? bin.last_use : UINT64_MAX;
+      };
+      platform::free_aligned(pop(*std::ranges::min_element(bins_, {}, age)));
+    }
+  }
+
+  std::mutex mutex_;
+  std::array<Bin, size_t{54} * kClassesPerDoubling> bins_;
+  uint64_t clock_ = 0;
+  MemoryStats stats_;
+};
+
+CachingCpuAllocator& cpu_allocator() {
+  // Never destroyed: tensors in other static objects may be freed after this file's are.
+  static CachingCpuAllocator* const allocator = [] {
+    const auto unlock = [] { cpu_allocator().mutex().unlock(); };
+    platform::on_fork([] { cpu_allocator().mutex().lock(); }, unlock, unlock);
+    return new CachingCpuAllocator;
+  }();
+  return *allocator;
+}
+
+std::array<std::atomic<Allocator*>, kDeviceTypeCount> registered;
+
+}  // namespace
+
+Allocator& allocator_for(Device device) {
+  if (Allocator* allocator = registered[static_cast<int>(device.type())].load()) return *allocator;
+  ANDON_CHECK(device.is_cpu(), "allocate: this build of andon has no back end for device {}",
+              device);
+  return cpu_allocator();
+}
+
+void register_allocator(DeviceType type, Allocator* allocator) {
+  registered[static_cast<int>(type)].store(allocator);
+}
+
+MemoryStats cpu_memory_stats() { return cpu_allocator().stats(); }
+
+void empty_cpu_cache() { cpu_allocator().empty(); }
+
+}  // namespace andon

@@ -1,0 +1,22 @@
+// Compiler differences. Everything here has an MSVC spelling.
+#pragma once
+
+#if defined(_WIN32)
+#if defined(ANDON_BUILDING_LIBRARY)
+#define ANDON_API __declspec(dllexport)
+#else
+#define ANDON_API __declspec(dllimport)
+#endif
+#else
+#define ANDON_API __attribute__((visibility("default")))
+#endif
+
+#if defined(_MSC_VER)
+#define ANDON_INLINE __forceinline
+#define ANDON_NOINLINE __declspec(noinline)
+#define ANDON_COLD __declspec(noinline)
+#else
+#define ANDON_INLINE inline __attribute__((always_inline))
+#define ANDON_NOINLINE __attribute__((noinline))
+#define ANDON_COLD __attribute__((cold, noinline))
+#endif

@@ -1,0 +1,23 @@
+#include "andon/core/platform/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+namespace andon::platform {
+
+void* allocate_aligned(size_t bytes) {
+  // Huge pages cut the faults of first use 512-fold, and TLB misses after that.
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const bool huge = bytes >= 2 * kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePage : kAlignment, bytes) != 0) return nullptr;
+#if defined(MADV_HUGEPAGE)
+  if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+void free_aligned(void* data) { std::free(data); }
+
+}  // namespace andon::platform

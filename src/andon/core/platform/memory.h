@@ -1,0 +1,15 @@
+// Memory straight from the system.
+#pragma once
+
+#include <cstddef>
+
+namespace andon::platform {
+
+/// A cache line, and the widest vector.
+constexpr size_t kAlignment = 64;
+
+/// Returns null when the system refuses.
+void* allocate_aligned(size_t bytes);
+void free_aligned(void* data);
+
+}  // namespace andon::platform

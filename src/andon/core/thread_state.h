@@ -1,0 +1,102 @@
+// The modes that ops consult, in one place so that they can travel to another thread.
+#pragma once
+
+#include "andon/core/array_ref.h"
+#include "andon/core/platform/export.h"
+
+namespace andon {
+
+class Tensor;
+
+/// Sees each op and backward node that runs while it is installed. Calls nest.
+class ANDON_API OpObserver {
+ public:
+  virtual ~OpObserver() = default;
+  /// `name` is ATen's, such as "aten::add". An absent optional input is undefined.
+  virtual void enter(const char* name, ArrayRef<const Tensor*> inputs) = 0;
+  virtual void exit() noexcept = 0;
+};
+
+struct ThreadState {
+  bool grad_enabled = true;
+  bool inference = false;
+  OpObserver* observer = nullptr;
+};
+
+ANDON_API ThreadState& thread_state();
+
+/// Installs a whole state, such as one captured on another thread, for a scope.
+class ThreadStateGuard {
+ public:
+  explicit ThreadStateGuard(const ThreadState& state) : previous_(thread_state()) {
+    thread_state() = state;
+  }
+  ThreadStateGuard(const ThreadStateGuard&) = delete;
+  ThreadStateGuard& operator=(const ThreadStateGuard&) = delete;
+  ~ThreadStateGuard() { thread_state() = previous_; }
+
+ private:
+  ThreadState previous_;
+};
+
+struct GradMode {
+  static bool is_enabled() { return thread_state().grad_enabled; }
+  static void set_enabled(bool enabled) { thread_state().grad_enabled = enabled; }
+};
+
+/// Turns the recording of gradients on or off for a scope.
+class AutoGradMode {
+ public:
+  explicit AutoGradMode(bool enabled) : AutoGradMode(thread_state(), enabled) {}
+  AutoGradMode(ThreadState& state, bool enabled) : flag_(state.grad_enabled), previous_(flag_) {
+    flag_ = enabled;
+  }
+  AutoGradMode(const AutoGradMode&) = delete;
+  AutoGradMode& operator=(const AutoGradMode&) = delete;
+  ~AutoGradMode() { flag_ = previous_; }
+
+ private:
+  bool& flag_;
+  bool previous_;
+};
+
+struct NoGradGuard : AutoGradMode {
+  NoGradGuard() : AutoGradMode(false) {}
+};
+
+/// Like `NoGradGuard`, and tensors made in the scope can never be saved for backward.
+class InferenceMode {
+ public:
+  explicit InferenceMode(bool enabled = true) : grad_mode_(!enabled), previous_(is_enabled()) {
+    thread_state().inference = enabled;
+  }
+  ~InferenceMode() { thread_state().inference = previous_; }
+
+  static bool is_enabled() { return thread_state().inference; }
+
+ private:
+  AutoGradMode grad_mode_;
+  bool previous_;
+};
+
+/// Reports a scope to the observer, if there is one.
+class ObservedScope {
+ public:
+  template <class... Tensors>
+  ObservedScope(const ThreadState& state, const char* name, const Tensors&... inputs)
+      : observer_(state.observer) {
+    if (observer_ != nullptr) {
+      observer_->enter(name, std::array<const Tensor*, sizeof...(Tensors)>{&inputs...});
+    }
+  }
+  ObservedScope(const ObservedScope&) = delete;
+  ObservedScope& operator=(const ObservedScope&) = delete;
+  ~ObservedScope() {
+    if (observer_ != nullptr) observer_->exit();
+  }
+
+ private:
+  OpObserver* observer_;
+};
+
+}  // namespace andon

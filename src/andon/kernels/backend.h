@@ -1,0 +1,34 @@
+// The table through which ops reach a device's kernels.
+#pragma once
+
+#include "andon/core/device.h"
+
+namespace andon {
+
+// Each family is a struct of function pointers in kernels/<name>.h, so that a change to one
+// recompiles only its users.
+#define ANDON_KERNEL_FAMILY(Type, name) struct Type;
+#include "andon/generated/kernel_families.h"
+#undef ANDON_KERNEL_FAMILY
+
+struct Backend {
+#define ANDON_KERNEL_FAMILY(Type, name) const Type* name = nullptr;
+#include "andon/generated/kernel_families.h"
+#undef ANDON_KERNEL_FAMILY
+};
+
+/// Throws if nothing serves the device.
+ANDON_API const Backend& backend(Device device);
+
+/// For plug-ins. The table must outlive every tensor.
+ANDON_API void register_backend(DeviceType type, const Backend* table);
+
+namespace cpu {
+
+// Each is defined in kernels/cpu/, and picks the kernels for `cpu_isa()`.
+#define ANDON_KERNEL_FAMILY(Type, name) const Type* name##_kernels();
+#include "andon/generated/kernel_families.h"
+#undef ANDON_KERNEL_FAMILY
+
+}  // namespace cpu
+}  // namespace andon

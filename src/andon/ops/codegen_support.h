@@ -1,0 +1,70 @@
+// What generated op files share. Nothing else includes this.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "andon/autograd/saved_tensor.h"
+#include "andon/autograd/variable.h"
+#include "andon/core/thread_state.h"
+#include "andon/ops/operators.h"
+#include "andon/ops/registry.h"
+#include "andon/ops/support.h"
+
+namespace andon::codegen {
+
+inline const Tensor kNoTensor;
+
+/// Reads the five arguments that `TensorOptions` stands for in a schema.
+TensorOptions options_from(const Argument* arguments);
+
+/// A factory's `out=` tensor supplies the dtype and device.
+TensorOptions options_for_out(const char* op, TensorOptions options, const Tensor& out);
+
+template <size_t N>
+std::array<bool, N> bools_from(IntArrayRef values) {
+  std::array<bool, N> bools{};
+  for (size_t i = 0; i < N && i < values.size(); ++i) bools[i] = values[i] != 0;
+  return bools;
+}
+
+/// Throws if an `out=` form would have to join the graph, or may not write to `out`.
+void check_out(const char* op, const Tensor& out, bool inputs_want_grad);
+
+/// Throws for an argument that the op cannot differentiate.
+[[noreturn]] void fail_no_derivative(const char* op, const char* argument);
+
+inline bool any_defined(TensorList grads) {
+  for (const Tensor& grad : grads) {
+    if (grad.defined()) return true;
+  }
+  return false;
+}
+
+inline bool any_of(ArrayRef<bool> needs) {
+  for (const bool need : needs) {
+    if (need) return true;
+  }
+  return false;
+}
+
+inline void place(autograd::Grads& outgoing, size_t first, std::vector<Tensor> grads) {
+  for (Tensor& grad : grads) outgoing[first++] = std::move(grad);
+}
+
+inline void put(Results& results, Tensor tensor) { results.tensors.push_back(std::move(tensor)); }
+inline void put(Results& results, Scalar value) { results.scalar = value; }
+inline void put(Results& results, ScalarType dtype) { results.scalar = static_cast<int>(dtype); }
+inline void put(Results& results, std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) put(results, std::move(tensor));
+}
+template <class... Tensors>
+void put(Results& results, std::tuple<Tensors...> tensors) {
+  std::apply([&](Tensors&... each) { (put(results, std::move(each)), ...); }, tensors);
+}
+
+inline std::optional<Shape> keep(OptionalIntArrayRef values) {
+  return values ? std::optional<Shape>(*values) : std::nullopt;
+}
+
+}  // namespace andon::codegen
