@@ -1,0 +1,99 @@
+"""Compares a row with PyTorch, in one process."""
+
+import math
+import warnings
+
+import andon
+
+from .checks import cases, check_errors, follows_dtype
+from .compare import Report, describe, outcome_fault
+from .row import SPECIAL_VALUES
+from .run import forms_of, may_lack, run
+from .specs import ALL, FLOATS, WIDE_FLOATS
+
+
+def builtin_type(error):
+    return next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
+
+
+def error_fault(actual, expected):
+    if expected is None:
+        return f"raises {describe(actual)}, but PyTorch computes"
+    if actual is None:
+        return f"computes, but PyTorch raises {describe(expected)}"
+    if not isinstance(actual, builtin_type(expected)):
+        return f"raises {describe(actual)}, but PyTorch {describe(expected)}"
+    return None
+
+
+def compare(op, torch, case, report, form="function"):
+    """Returns whether both libraries computed the case."""
+    try:
+        expected = run(torch, op, case, form)
+    except AttributeError:
+        if form == "function":
+            raise
+        return False
+    # PyTorch lacks some forms, and cannot differentiate others.
+    if (
+        form != "function"
+        and expected.error
+        and (case.grad or isinstance(expected.error, TypeError))
+    ):
+        return False
+    actual = run(andon, op, case, form)
+    if form != "function" and may_lack(op, form, actual.error):
+        return False
+    if actual.error or expected.error:
+        report.add(case, error_fault(actual.error, expected.error), form)
+        return False
+    fault = outcome_fault(op, case, actual, expected, values=op.wants("values"), placements=op.view)
+    if expected.names and actual.names != expected.names:
+        fault = f"names its results {actual.names}, not {expected.names}"
+    report.add(case, fault, form)
+    return True
+
+
+def unusual_cases(op, dtype, grad):
+    """Cases that either library may refuse, so long as the other does."""
+    samples = op.regular_samples
+    found = cases(op.edge_samples, dtype, grad=grad) if op.wants("empty") else []
+    if dtype == op.main_dtype and op.wants("layouts"):
+        for layout in ("transposed", "strided", "channels_last"):
+            found += cases(samples, dtype, layout=layout, grad=grad)
+    if dtype in WIDE_FLOATS and op.kinks:
+        found += cases(samples, dtype, sprinkle=tuple(op.kinks), grad=grad)
+        found += cases(op.grid_samples(list(op.kinks)), dtype, grad=grad)
+    if dtype in FLOATS and op.wants("nonfinite"):
+        found += cases(op.grid_samples(SPECIAL_VALUES), dtype)
+    if dtype in WIDE_FLOATS and op.wants("nonfinite"):
+        for sprinkle in ((math.nan,), (math.inf,), (-math.inf,)):
+            found += cases(samples, dtype, sprinkle=sprinkle)
+    return found
+
+
+def check_dtype(op, torch, dtype, report):
+    samples = [s for s in op.regular_samples if dtype == op.main_dtype or follows_dtype(s)]
+    grad = op.grad > 0 and op.wants("gradients") and dtype in WIDE_FLOATS
+    for case in cases(samples, dtype):
+        if compare(op, torch, case, report):
+            for form in forms_of(op, case.sample):
+                compare(op, torch, case, report, form)
+    if grad:
+        for case in cases(samples, dtype, grad=True):
+            if compare(op, torch, case, report) and "inplace" in forms_of(op, case.sample):
+                compare(op, torch, case, report, "inplace")
+    if dtype in op.dtypes and samples:
+        for case in unusual_cases(op, dtype, grad):
+            compare(op, torch, case, report)
+
+
+def check(op, torch):
+    report = Report(op)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for dtype in ALL:
+            if dtype not in op.differs:
+                check_dtype(op, torch, dtype, report)
+        check_errors(op, torch, report)
+    report.finish()
