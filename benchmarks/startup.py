@@ -1,0 +1,2 @@
+import torch.nn
+import torch.optim  # noqa: F401

@@ -1,0 +1,19 @@
+"""Runs as Python starts: makes `torch` mean andon, then leaves the start-up as it found it."""
+
+import os
+import sys
+
+import _andon_torch_finder  # type: ignore[import-not-found]
+
+_andon_torch_finder.install()
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+
+# This file shadows any sitecustomize that the system or the user has.
+_this = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError as error:
+    if error.name != __name__:
+        raise
+finally:
+    sys.modules.setdefault(__name__, _this)
