@@ -2,6 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/andon/*.cpp)
@@ -17,7 +18,7 @@ target_compile_features(andon PUBLIC cxx_std_20)
 target_compile_definitions(andon PRIVATE ANDON_BUILDING_LIBRARY)
 target_compile_options(andon PRIVATE -fno-semantic-interposition)
 target_link_options(andon PRIVATE LINKER:-Bsymbolic-functions)
-target_link_libraries(andon PRIVATE Threads::Threads fmt::fmt-header-only)
+target_link_libraries(andon PRIVATE Threads::Threads fmt::fmt-header-only ZLIB::ZLIB)
 
 set(kernel_options -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
