@@ -17,8 +17,19 @@ def torch():
     return module
 
 
+def pytest_addoption(parser):
+    # Options of their own, so that a developer's -m narrows the selection instead of replacing it.
+    parser.addoption("--only-parity", action="store_true", help="only tests that need PyTorch")
+    parser.addoption("--without-parity", action="store_true", help="no test that needs PyTorch")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    kept, dropped = [], []
     for item in items:
         if "torch" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.parity)
+        excluded_by = "--without-parity" if item.get_closest_marker("parity") else "--only-parity"
+        (dropped if config.getoption(excluded_by) else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
