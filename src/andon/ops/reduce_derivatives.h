@@ -21,6 +21,8 @@ Tensor logsumexp_backward(const Tensor& grad, const Tensor& self, const Tensor& 
 /// Shares the gradient among the elements that equal the result.
 Tensor extreme_backward(const Tensor& grad, const Tensor& self, const Tensor& result,
                         IntArrayRef dim, bool keepdim);
+/// Likewise, with a NaN result equal to every NaN.
+Tensor whole_extreme_backward(const Tensor& grad, const Tensor& self, const Tensor& result);
 /// Sends the gradient to the elements that `indices` picked along `dim`.
 Tensor selection_backward(const Tensor& grad, IntArrayRef sizes, int64_t dim, const Tensor& indices,
                           bool keepdim);

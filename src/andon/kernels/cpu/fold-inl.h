@@ -1,0 +1,286 @@
+// Sums and their kin, in orders that depend on the shape alone. Included once per target.
+//
+// A fold takes its terms from a function of a cursor, which loads or stores one vector's worth of
+// any array. So the same lambda serves whole vectors, tails, rows and columns.
+#if defined(ANDON_KERNELS_CPU_FOLD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ANDON_KERNELS_CPU_FOLD_INL_H
+#undef ANDON_KERNELS_CPU_FOLD_INL_H
+#else
+#define ANDON_KERNELS_CPU_FOLD_INL_H
+#endif
+
+#include <algorithm>
+#include <limits>
+
+#include "andon/core/allocator.h"
+#include "andon/core/parallel.h"
+#include "andon/kernels/cpu/vec-inl.h"
+#include "andon/kernels/lines.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace andon::cpu::HWY_NAMESPACE {
+
+// Fixed, not derived from the vector width or the thread count: any change to these reorders the
+// additions and changes the last bits of a sum.
+constexpr int64_t kSumLanes = 64;
+constexpr int64_t kSumChunk = 4096;
+constexpr int64_t kColumnBlock = 32;
+
+constexpr int64_t pieces(int64_t total, int64_t size) { return (total + size - 1) / size; }
+
+struct Plus {
+  static constexpr double kIdentity = 0;
+  template <class T>
+  HWY_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const {
+    return a + b;
+  }
+};
+
+template <class T>
+struct Whole {
+  int64_t at;
+
+  HWY_INLINE Vec<T> load(const T* array) const { return Vec<T>::load(array + at); }
+  HWY_INLINE void store(T* array, Vec<T> value) const { value.store(array + at); }
+};
+
+template <class T>
+struct Part {
+  int64_t at;
+  int64_t count;
+
+  HWY_INLINE Vec<T> load(const T* array) const {
+    return count == Vec<T>::kLanes ? Vec<T>::load(array + at) : Vec<T>::load(array + at, count);
+  }
+  HWY_INLINE void store(T* array, Vec<T> value) const {
+    count == Vec<T>::kLanes ? value.store(array + at) : value.store(array + at, count);
+  }
+};
+
+/// The terms of a plain array.
+template <class T>
+struct Elements {
+  const T* array;
+
+  template <class Cursor>
+  HWY_INLINE Vec<T> operator()(Cursor cursor) const {
+    return cursor.load(array);
+  }
+};
+
+template <class T>
+HWY_INLINE T first_lane(Vec<T> value) {
+  return hn::GetLane(value.raw);
+}
+
+/// Folds the upper half of the lanes onto the lower until one is left.
+template <class Op, class T>
+HWY_INLINE T fold_lanes(Vec<T> value) {
+  const typename Vec<T>::Tag tag;
+  HWY_UNROLL(4)
+  for (int half = Vec<T>::kLanes / 2; half > 0; half /= 2) {
+    hwy::MakeSigned<T> partners[Vec<T>::kLanes];
+    HWY_UNROLL(16)
+    for (int lane = 0; lane < Vec<T>::kLanes; ++lane) partners[lane] = lane ^ half;
+    value =
+        Op()(value, Vec<T>(hn::TableLookupLanes(value.raw, hn::SetTableIndices(tag, partners))));
+  }
+  return first_lane(value);
+}
+
+/// Consecutive elements. Element `i` of a chunk goes to virtual lane `i % 64`, the lanes are folded
+/// by halves, and the results of the chunks are folded as a row of their own.
+template <class T>
+struct Row {
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
+  int64_t length;
+
+  template <class Body>
+  HWY_INLINE void each(Body body) const {
+    const int64_t end = length;
+    int64_t i = 0;
+    for (; i + kLanes <= end; i += kLanes) body(Whole<T>{i});
+    if (i < end) body(Part<T>{i, end - i});
+  }
+
+  template <class Op = Plus, class Term>
+  HWY_INLINE T fold(Term term) const {
+    if (length <= kLanes) return fold_lanes<Op>(add_part<Op>(Op::kIdentity, term, 0, length));
+    return length <= kSumChunk ? fold_chunk<Op>(term, 0, length) : fold_chunks<Op>(term, length);
+  }
+
+ private:
+  template <class Op, class Term>
+  static HWY_INLINE Vec<T> add_part(Vec<T> total, const Term& term, int64_t at, int64_t count) {
+    return Op()(total,
+                select(Vec<T>::first(count), term(Part<T>{at, count}), Vec<T>(Op::kIdentity)));
+  }
+
+  template <class Op, class Term>
+  static HWY_NOINLINE T fold_chunk(const Term& term, int64_t i, int64_t end) {
+    constexpr int kVectors = kSumLanes / kLanes;
+    Vec<T> totals[kVectors];
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) totals[v] = Op::kIdentity;
+    for (; i + kSumLanes <= end; i += kSumLanes) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v)
+        totals[v] = Op()(totals[v], term(Whole<T>{i + v * kLanes}));
+    }
+    // The tail indexes its totals at run time, which would keep those above out of registers.
+    Vec<T> lanes[kVectors];
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) lanes[v] = totals[v];
+    HWY_UNROLL(1)
+    for (int v = 0; i < end; ++v, i += kLanes) {
+      lanes[v] = add_part<Op>(lanes[v], term, i, std::min(kLanes, end - i));
+    }
+    for (int half = kVectors / 2; half > 0; half /= 2) {
+      for (int v = 0; v < half; ++v) lanes[v] = Op()(lanes[v], lanes[v + half]);
+    }
+    return fold_lanes<Op>(lanes[0]);
+  }
+
+  template <class Op, class Term>
+  static HWY_NOINLINE T fold_chunks(const Term& term, int64_t length) {
+    const int64_t chunks = pieces(length, kSumChunk);
+    const Scratch<T> partial(chunks);
+    parallel_for(0, chunks, grain_for(kSumChunk), [&](int64_t first, int64_t last) HWY_ATTR {
+      for (int64_t c = first; c < last; ++c) {
+        partial[c] = fold_chunk<Op>(term, c * kSumChunk, std::min(length, (c + 1) * kSumChunk));
+      }
+    });
+    return Row{chunks}.template fold<Op>(Elements<T>{partial.data()});
+  }
+};
+
+/// Up to a vector of adjacent columns, a lane each. Every lane gets the bits that `Row` would give,
+/// so that a result does not depend on how many columns lie beside it.
+template <class T>
+struct Strip {
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
+  int64_t length;
+  int64_t stride;
+  int64_t width;
+
+  template <class Body>
+  HWY_INLINE void each(Body body) const {
+    for (int64_t i = 0; i < length; ++i) body(Part<T>{i * stride, width});
+  }
+
+  /// `length` must be positive.
+  template <class Op = Plus, class Term>
+  Vec<T> fold(Term term) const {
+    if (length <= kSumChunk) return fold_chunk<Op>(term, 0, length);
+    const int64_t chunks = pieces(length, kSumChunk);
+    const Scratch<T> partial(chunks * kLanes);
+    for (int64_t c = 0; c < chunks; ++c) {
+      fold_chunk<Op>(term, c * kSumChunk, std::min(kSumChunk, length - c * kSumChunk))
+          .store(&partial[c * kLanes]);
+    }
+    return Strip{chunks, kLanes, kLanes}.template fold<Op>(Elements<T>{partial.data()});
+  }
+
+ private:
+  template <class Op, class Term>
+  HWY_NOINLINE Vec<T> fold_chunk(const Term& term, int64_t begin, int64_t count) const {
+    Vec<T> lanes[kSumLanes];
+    for (int64_t i = 0; i < count; ++i) {
+      Vec<T>& lane = lanes[i % kSumLanes];
+      lane = Op()(i < kSumLanes ? Vec<T>(Op::kIdentity) : lane,
+                  term(Part<T>{(begin + i) * stride, width}));
+    }
+    for (int64_t half = kSumLanes / 2; half > 0; half /= 2) {
+      const int64_t end = std::min(count, 2 * half);
+      HWY_UNROLL(1)
+      for (int64_t i = half; i < end; ++i) lanes[i - half] = Op()(lanes[i - half], lanes[i]);
+    }
+    return lanes[0];
+  }
+};
+
+/// The terms of a plain array, for `fold_columns`.
+template <class T>
+struct ColumnElements {
+  const T* array;
+  int64_t width;
+
+  template <class Cursor>
+  HWY_INLINE Vec<T> operator()(int64_t /*matrix*/, int64_t row, Cursor column) const {
+    return column.load(array + row * width);
+  }
+};
+
+/// Folds rows [top, bottom) of columns [column, end), one row after another.
+template <class Op, class T, class Term>
+HWY_NOINLINE void fold_block(T* out, const Term term, int64_t matrix, int64_t top, int64_t bottom,
+                             int64_t column, int64_t end) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  // Independent chains, to hide the latency of the operation.
+  constexpr int kChains = 4;
+  for (; column + kChains * kLanes <= end; column += kChains * kLanes) {
+    Vec<T> totals[kChains] = {Op::kIdentity, Op::kIdentity, Op::kIdentity, Op::kIdentity};
+    for (int64_t row = top; row < bottom; ++row) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kChains; ++v)
+        totals[v] = Op()(totals[v], term(matrix, row, Whole<T>{column + v * kLanes}));
+    }
+    HWY_UNROLL(4)
+    for (int v = 0; v < kChains; ++v) totals[v].store(out + column + v * kLanes);
+  }
+  for (; column < end; column += kLanes) {
+    const Part<T> cursor{column, std::min(kLanes, end - column)};
+    Vec<T> total = Op::kIdentity;
+    for (int64_t row = top; row < bottom; ++row) total = Op()(total, term(matrix, row, cursor));
+    cursor.store(out, total);
+  }
+}
+
+/// Folds each column into `out`, in blocks of 32 rows whose results are folded likewise, so that
+/// the error grows with the logarithm of the length. `term(matrix, row, cursor)` gets the index
+/// along `outer`, a row counted through all the matrices, and a cursor into that row.
+template <class Op = Plus, class T, class Term>
+void fold_columns(const Lines& lines, T* out, const Term& term) {
+  const int64_t blocks = std::max<int64_t>(1, pieces(lines.length, kColumnBlock));
+  const auto fold_blocks = [&](T* results) HWY_ATTR {
+    constexpr int64_t kBand = 1024;
+    const int64_t bands = pieces(lines.inner, kBand);
+    const int64_t cost =
+        std::min(kColumnBlock, lines.length) * std::clamp<int64_t>(lines.inner, 16, kBand);
+    parallel_for(0, lines.outer * blocks * bands, grain_for(cost),
+                 [&](int64_t first, int64_t last) HWY_ATTR {
+                   for (int64_t task = first; task < last; ++task) {
+                     const int64_t block = task / bands;
+                     const int64_t matrix = block / blocks;
+                     const int64_t top = matrix * lines.length + block % blocks * kColumnBlock;
+                     const int64_t bottom =
+                         std::min(top + kColumnBlock, (matrix + 1) * lines.length);
+                     const int64_t column = task % bands * kBand;
+                     fold_block<Op>(results + block * lines.inner, term, matrix, top, bottom,
+                                    column, std::min(column + kBand, lines.inner));
+                   }
+                 });
+  };
+  if (blocks == 1) return fold_blocks(out);
+  const Scratch<T> partial(lines.count() * blocks);
+  fold_blocks(partial.data());
+  fold_columns<Op>({lines.dtype, lines.outer, blocks, lines.inner}, out,
+                   ColumnElements<T>{partial.data(), lines.inner});
+}
+
+/// Calls `body(i)` for each of `count` items, which cost about `cost` additions each, in parallel.
+template <class Body>
+void for_each_item(int64_t count, int64_t cost, const Body& body) {
+  // However short an item is, it pays for a few trips through the lanes.
+  constexpr int64_t kOverhead = 32;
+  parallel_for(0, count, grain_for(cost + kOverhead), [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t i = first; i < last; ++i) body(i);
+  });
+}
+
+}  // namespace andon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
