@@ -1,0 +1,285 @@
+#include "andon/kernels/cpu/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "andon/kernels/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "andon/kernels/cpu/tiles.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "andon/kernels/cpu/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace andon::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums of a tile, one row of `b` and a broadcast must fit the registers: 32, or 16 on AVX2. A
+// target that emulates the multiply-add gains nothing from tiles.
+constexpr bool kHas32Registers = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3;
+constexpr int kTileRows = HWY_NATIVE_FMA ? 6 : 1;
+constexpr int kTileVectors = !HWY_NATIVE_FMA ? 1 : kHas32Registers ? 4 : 2;
+
+// Masked stores are slow on some processors, so a whole vector avoids them.
+template <class T>
+HWY_INLINE Vec<T> load_up_to(const T* source, int64_t count) {
+  return count >= Vec<T>::kLanes ? Vec<T>::load(source) : Vec<T>::load(source, count);
+}
+template <class T>
+HWY_INLINE void store_up_to(Vec<T> value, T* target, int64_t count) {
+  count >= Vec<T>::kLanes ? value.store(target) : value.store(target, count);
+}
+
+template <class T, bool kLanewise, int kRows, int kVectors>
+void multiply_tile(const Block<T>& block, int64_t row, int64_t column, const T* b) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  const T* a[kRows];
+  V sums[kRows][kVectors];
+  HWY_UNROLL(6)
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = block.a + block.a_rows[row + i] + (kLanewise ? column : 0);
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = V(0);
+  }
+  T* const c = block.c + column;
+  const int64_t* const c_rows = block.c_rows + row;
+  if (block.depth >= 48) {
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) hwy::Prefetch(c + c_rows[i] + j * kLanes);
+    }
+  }
+
+  const int64_t b_stride = block.b_row_stride;
+  const int64_t* const end = block.a_steps + block.depth;
+  for (const int64_t* step = block.a_steps; step != end; ++step, b += b_stride) {
+    const int64_t at = *step;
+    V right[kVectors];
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j) right[j] = V::load(b + j * kLanes);
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) {
+        const V left = kLanewise ? V::load(a[i] + at + j * kLanes) : V(a[i][at]);
+        sums[i][j] = fma(left, right[j], sums[i][j]);
+      }
+    }
+  }
+
+  constexpr int kLast = kVectors - 1;
+  const int64_t tail = block.columns - column - kLast * kLanes;
+  const bool accumulate = block.accumulate;
+  const T* const bias = block.bias;
+  HWY_UNROLL(6)
+  for (int i = 0; i < kRows; ++i) {
+    T* const out = c + c_rows[i];
+    if (accumulate || bias != nullptr) {
+      const T* const start = accumulate ? out : bias + column;
+      HWY_UNROLL(4)
+      for (int j = 0; j < kLast; ++j) sums[i][j] = V::load(start + j * kLanes) + sums[i][j];
+      sums[i][kLast] = load_up_to(start + kLast * kLanes, tail) + sums[i][kLast];
+    }
+    HWY_UNROLL(4)
+    for (int j = 0; j < kLast; ++j) sums[i][j].store(out + j * kLanes);
+    store_up_to(sums[i][kLast], out + kLast * kLanes, tail);
+  }
+}
+
+template <class T, bool kLanewise, int kVectors, int... kIndex>
+constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{&multiply_tile<T, kLanewise, kIndex / kVectors + 1, kIndex % kVectors + 1>...};
+}
+
+template <class T, bool kLanewise>
+void multiply(const Block<T>& block) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  constexpr int64_t kPanel = kTileVectors * kLanes;
+  // A lanewise tile loads once per multiply-add whatever its width, so one width is enough.
+  constexpr int kVectors = kLanewise ? 1 : kTileVectors;
+  static constexpr auto kTiles =
+      tile_table<T, kLanewise, kVectors>(std::make_integer_sequence<int, kTileRows * kVectors>());
+  for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+    // The last two tiles share what is left: a tile of one or two rows waits on its own chains.
+    const int64_t left = block.rows - row;
+    rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+    for (int64_t column = 0; column < block.columns; column += kVectors * kLanes) {
+      const int64_t vectors = std::min<int64_t>(kVectors, ceil_div(block.columns - column, kLanes));
+      kTiles[(rows - 1) * kVectors + vectors - 1](
+          block, row, column, block.b + column / kPanel * block.b_panel_stride + column % kPanel);
+    }
+  }
+}
+
+// Loads `length` elements from each of `count` runs, so that vector k holds element k of every run.
+// Spare lanes repeat the last run.
+template <class T>
+HWY_INLINE void load_across(Vec<T> (&square)[Vec<T>::kLanes], const T* run, int64_t stride,
+                            int64_t count, int64_t length) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  if (count >= kLanes && length >= kLanes) {
+    HWY_UNROLL(16)
+    for (int i = 0; i < kLanes; ++i, run += stride) square[i] = Vec<T>::load(run);
+  } else {
+    HWY_UNROLL(16)
+    for (int i = 0; i < kLanes; ++i) {
+      square[i] = Vec<T>::load(run, std::min(length, kLanes));
+      if (i + 1 < count) run += stride;
+    }
+  }
+  transpose_square(square);
+}
+
+template <class T>
+void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
+                       int64_t columns, int64_t depth, bool accumulate, const T* bias) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  // Two vectors of columns take turns, so that a single row still has two chains in flight.
+  constexpr int64_t kGroups = 2;
+  for (int64_t column = 0; column < columns; column += kGroups * kLanes) {
+    const int64_t groups = std::min(kGroups, ceil_div(columns - column, kLanes));
+    for (int64_t start = 0; start < depth; start += kChain) {
+      const int64_t end = std::min(depth, start + kChain);
+      V sums[kGroups][kFewRows];
+      for (int64_t k = start; k < end; k += kLanes) {
+        for (int64_t g = 0; g < groups; ++g) {
+          const int64_t first = column + g * kLanes;
+          V square[kLanes];
+          load_across(square, b.from(k, first).data, b.column_stride, columns - first, end - k);
+          const T* left = a.data + k;
+          for (int64_t i = 0; i < rows; ++i, left += a.row_stride) {
+            V sum = k == start ? V(0) : sums[g][i];
+            if (end - k >= kLanes) {
+              HWY_UNROLL(16)
+              for (int j = 0; j < kLanes; ++j) sum = fma(V(left[j]), square[j], sum);
+            } else {
+              HWY_UNROLL(16)
+              for (int j = 0; j < kLanes; ++j) {
+                if (j < end - k) sum = fma(V(left[j]), square[j], sum);
+              }
+            }
+            sums[g][i] = sum;
+          }
+        }
+      }
+      for (int64_t g = 0; g < groups; ++g) {
+        const int64_t first = column + g * kLanes;
+        for (int64_t i = 0; i < rows; ++i) {
+          T* const out = c + i * c_stride + first;
+          V sum = sums[g][i];
+          if (accumulate || start > 0) {
+            sum = load_up_to(out, columns - first) + sum;
+          } else if (bias != nullptr) {
+            sum = load_up_to(bias + first, columns - first) + sum;
+          }
+          store_up_to(sum, out, columns - first);
+        }
+      }
+    }
+  }
+}
+
+// Each lane runs a chain of its own.
+template <class T>
+T dot(const T* a, const T* b, int64_t depth) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  const int64_t whole = depth / kChain;
+  T total = -T{0};  // The one value that changes nothing when it is added.
+  for (int64_t chain = 0; chain < whole; chain += kLanes) {
+    V sum(0);
+    for (int64_t k = chain * kChain; k < (chain + 1) * kChain; k += kLanes) {
+      V left[kLanes];
+      V right[kLanes];
+      load_across(left, a + k, kChain, whole - chain, kLanes);
+      load_across(right, b + k, kChain, whole - chain, kLanes);
+      HWY_UNROLL(16)
+      for (int j = 0; j < kLanes; ++j) sum = fma(left[j], right[j], sum);
+    }
+    T sums[kLanes];
+    sum.store(sums);
+    for (int64_t j = 0; j < std::min(kLanes, whole - chain); ++j) total += sums[j];
+  }
+  if (depth % kChain == 0) return total;
+  T rest = 0;
+  for (int64_t k = whole * kChain; k < depth; ++k) rest = std::fma(a[k], b[k], rest);
+  return total + rest;
+}
+
+template <class T>
+void copy(T* out, int64_t out_stride, Matrix<T> source, int64_t rows, int64_t columns) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  if (source.column_stride == 1 || columns == 1) {
+    for (int64_t i = 0; i < rows; ++i, out += out_stride) {
+      const T* const from = source.data + i * source.row_stride;
+      int64_t j = 0;
+      for (; j + kLanes <= columns; j += kLanes) V::load(from + j).store(out + j);
+      if (j < columns) V::load(from + j, columns - j).store(out + j, columns - j);
+    }
+  } else if (source.row_stride == 1) {
+    // The side whose rows lie further apart is walked along them, as the prefetcher needs.
+    const int64_t band = source.column_stride > out_stride ? kLanes : columns;
+    for (int64_t j = 0; j < columns; j += band) {
+      transpose_block(out + j, out_stride, source.from(0, j).data, source.column_stride,
+                      std::min(band, columns - j), rows);
+    }
+  } else {
+    for (int64_t i = 0; i < rows; ++i, out += out_stride) {
+      const T* from = source.data + i * source.row_stride;
+      HWY_UNROLL(4)
+      for (int64_t j = 0; j < columns; ++j, from += source.column_stride) out[j] = *from;
+    }
+  }
+}
+
+template <class T>
+void pack(T* out, int64_t out_stride, Matrix<T> source, int64_t rows, int64_t columns) {
+  if (const int64_t tail = columns % Vec<T>::kLanes; tail != 0) {
+    for (int64_t i = 0; i < rows; ++i) Vec<T>(0).store(out + i * out_stride + columns - tail);
+  }
+  copy(out, out_stride, source, rows, columns);
+}
+
+// Processors with 512-bit vectors have a second-level cache of 1 MiB or more; older ones as little
+// as 256 KiB.
+constexpr int64_t kBlockBytes = Vec<float>::kLanes >= 16 ? 512 << 10 : 192 << 10;
+
+template <class T>
+constexpr TileKernels<T> kKernels = {
+    .lanes = Vec<T>::kLanes,
+    .panel_width = kTileVectors* Vec<T>::kLanes,
+    .block_width = kBlockBytes / kChain / sizeof(T),
+    .multiply = multiply<T, false>,
+    .multiply_lanewise = multiply<T, true>,
+    .multiply_few_rows = multiply_few_rows<T>,
+    .dot = dot<T>,
+    .copy = copy<T>,
+    .pack = pack<T>,
+};
+
+}  // namespace
+}  // namespace andon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace andon::cpu {
+
+const TileKernels<float>& tile_kernels(TypeTag<float> /*type*/) {
+  static const TileKernels<float>& selected = ANDON_CPU_SELECT(kKernels<float>);
+  return selected;
+}
+
+const TileKernels<double>& tile_kernels(TypeTag<double> /*type*/) {
+  static const TileKernels<double>& selected = ANDON_CPU_SELECT(kKernels<double>);
+  return selected;
+}
+
+}  // namespace andon::cpu
+#endif
