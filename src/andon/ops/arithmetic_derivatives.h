@@ -19,8 +19,6 @@ Tensor pow_exponent_backward(const Tensor& grad, const Tensor& base, const Tenso
 
 /// None of `grad` where an operand lost, half where it tied, else all: at a NaN too.
 Tensor extremum_backward(const Tensor& grad, const Tensor& lost, const Tensor& tied);
-/// All of `grad` where an operand won, half where it tied, else none: at a NaN too.
-Tensor bound_backward(const Tensor& grad, const Tensor& won, const Tensor& tied);
 
 std::tuple<Tensor, Tensor> atan2_backward(const Tensor& grad, const Tensor& y, const Tensor& x,
                                           std::array<bool, 2> wanted);

@@ -1,0 +1,29 @@
+#include "andon/kernels/cpu/functor_rows.h"
+#include "andon/kernels/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "andon/kernels/cpu/rows_compare.cpp"
+#include <hwy/foreach_target.h>
+
+#include "andon/kernels/cpu/functor_rows-inl.h"
+#include "andon/kernels/cpu/float_parts-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace andon::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "andon/kernels/functors/compare-inl.h"
+
+constexpr std::array kRows = {ANDON_COMPARE_FUNCTORS(ANDON_FUNCTOR_ROWS)};
+
+}  // namespace
+}  // namespace andon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace andon::cpu {
+
+ArrayRef<FunctorRows> compare_rows() { return ANDON_CPU_SELECT(kRows); }
+
+}  // namespace andon::cpu
+#endif

@@ -1,0 +1,92 @@
+// Applying a functor to each element.
+//
+// A functor is a struct of `double` parameters whose call operator is a template over `V`, a back
+// end's vector of elements. It has no loop, branch on data or intrinsic. Each file in functors/
+// ends with a list of rows `X(Name, inputs, cost, traits)`, the cost being in additions.
+//
+// Those files have no namespace or guard of their own. A back end includes them again where its
+// compiler can inline its `V`: for the CPU, in each of Highway's target namespaces.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "andon/core/platform/export.h"
+#include "andon/kernels/strided.h"
+
+namespace andon {
+namespace functors {
+
+enum Trait : uint8_t {
+  // The dtypes that it takes.
+  kFloats = 1,
+  kIntegers = 2,
+  kBools = 4,
+  /// Integers and bools become the default float.
+  kPromotes = 8,
+  /// It returns a mask, and the result is bool.
+  kPredicate = 16,
+  /// A number is not rounded to half precision first.
+  kWideNumbers = 32,
+  /// Computed in float64 whatever the dtype.
+  kInDouble = 64,
+
+  kNumbers = kFloats | kIntegers,
+  kAnyDtype = kNumbers | kBools,
+  kAsFloats = kFloats | kPromotes,
+};
+
+#include "andon/kernels/functors/activation-inl.h"
+#include "andon/kernels/functors/arithmetic-inl.h"
+#include "andon/kernels/functors/compare-inl.h"
+#include "andon/kernels/functors/unary-inl.h"
+
+#define ANDON_FOR_EACH_FUNCTOR(X) \
+  ANDON_ACTIVATION_FUNCTORS(X)    \
+  ANDON_ARITHMETIC_FUNCTORS(X) ANDON_COMPARE_FUNCTORS(X) ANDON_UNARY_FUNCTORS(X)
+
+enum class Id : uint8_t {
+#define ANDON_FUNCTOR_ID(Name, ...) Name,
+  ANDON_FOR_EACH_FUNCTOR(ANDON_FUNCTOR_ID)
+#undef ANDON_FUNCTOR_ID
+      Count
+};
+
+constexpr size_t kMaxInputs = 4;
+
+/// A functor's row in its list.
+struct Facts {
+  Id id;
+  uint8_t inputs;
+  uint8_t cost;
+  uint8_t traits;
+
+  constexpr bool has(Trait trait) const { return (traits & trait) != 0; }
+};
+
+#define ANDON_FUNCTOR_FACTS(Name, inputs, cost, traits) \
+  constexpr Facts facts_of(const Name&) { return {Id::Name, inputs, cost, traits}; }
+ANDON_FOR_EACH_FUNCTOR(ANDON_FUNCTOR_FACTS)
+#undef ANDON_FUNCTOR_FACTS
+
+}  // namespace functors
+
+struct ElementwiseCall {
+  functors::Facts facts;
+  /// Points to the functor, for its parameters.
+  const void* functor;
+  /// The promoted dtype of the inputs. The kernel converts each straight to the type that it
+  /// computes in, which may be wider than this one.
+  ScalarType dtype;
+  /// Every input is 0-dim, or lies element for element as the gapless `out` does.
+  bool dense;
+  Strided out;
+  /// They broadcast to `out`, and each either is `out` or shares no memory with it.
+  Strided inputs[functors::kMaxInputs];
+};
+
+struct ElementwiseKernels {
+  void (*apply)(const ElementwiseCall& call);
+};
+
+}  // namespace andon

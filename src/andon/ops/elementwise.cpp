@@ -1,0 +1,196 @@
+#include "andon/ops/elementwise.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "andon/core/promotion.h"
+
+namespace andon {
+namespace {
+
+using functors::Facts;
+using functors::kMaxInputs;
+
+// What one pass over the operands finds. Most calls need nothing more.
+struct Survey {
+  const Tensor* model = nullptr;  // The first of the tensors with the most dims.
+  bool same_shapes = true;        // Among tensors with dims, as is the next.
+  bool contiguous = true;
+};
+
+Survey survey(ArrayRef<Operand> operands) {
+  Survey found;
+  for (const Operand& operand : operands) {
+    if (operand.tensor == nullptr) continue;
+    const Tensor& tensor = *operand.tensor;
+    found.contiguous &= tensor.is_contiguous();
+    if (found.model != nullptr && tensor.dim() > 0 && found.model->dim() > 0) {
+      found.same_shapes &= tensor.sizes() == found.model->sizes();
+    }
+    if (found.model == nullptr || tensor.dim() > found.model->dim()) found.model = &tensor;
+  }
+  return found;
+}
+
+ScalarType accepted_dtype(const char* op, Facts facts, ScalarType dtype) {
+  using namespace functors;
+  if (!is_floating(dtype) && facts.has(kPromotes)) return get_default_dtype();
+  if (!facts.has(is_floating(dtype) ? kFloats : is_integer(dtype) ? kIntegers : kBools)) {
+    fail_dtype(op, dtype);
+  }
+  return dtype;
+}
+
+Shape broadcast_all(const char* op, ArrayRef<Operand> operands) {
+  Shape sizes;
+  for (const Operand& operand : operands) {
+    if (operand.tensor != nullptr) sizes = broadcast_shapes(op, sizes, operand.tensor->sizes());
+  }
+  return sizes;
+}
+
+// Gapless strides with the dims in the operands' order. The first that has a view on a pair of dims
+// decides; one that is broadcast along either has none.
+Shape result_strides(IntArrayRef sizes, ArrayRef<Operand> operands) {
+  SmallVector<Shape, kMaxInputs> layouts;
+  for (const Operand& operand : operands) {
+    if (operand.tensor == nullptr) continue;
+    layouts.push_back(broadcast_strides(operand.tensor->sizes(), operand.tensor->strides(), sizes));
+  }
+  const auto is_outside = [&](int64_t a, int64_t b) -> std::optional<bool> {
+    for (const Shape& strides : layouts) {
+      if (strides[a] == 0 || strides[b] == 0) continue;
+      if (strides[a] != strides[b]) return strides[a] > strides[b];
+      if (sizes[a] > sizes[b]) return true;
+    }
+    return std::nullopt;
+  };
+  Shape order;  // Innermost first.
+  for (auto d = static_cast<int64_t>(sizes.size()) - 1; d >= 0; --d) {
+    order.push_back(d);
+    for (size_t moving = order.size() - 1, j = moving; j-- > 0;) {
+      const std::optional<bool> outside = is_outside(order[j], order[moving]);
+      if (!outside) continue;
+      if (!*outside) break;
+      std::swap(order[j], order[std::exchange(moving, j)]);
+    }
+  }
+  Shape strides(sizes.size());
+  int64_t step = 1;
+  for (const int64_t d : order) {
+    strides[d] = std::exchange(step, step * std::max<int64_t>(sizes[d], 1));
+  }
+  return strides;
+}
+
+Tensor allocate_result(const char* op, const Survey& found, IntArrayRef sizes, ScalarType dtype,
+                       ArrayRef<Operand> operands) {
+  const Device device = found.model->device();
+  if (found.contiguous) return allocate(op, sizes, dtype, device);
+  checked_numel(op, sizes);
+  return allocate_strided(op, sizes, result_strides(sizes, operands), dtype, device);
+}
+
+// A kernel widens an input straight to the type that it computes in. That would skip the rounding
+// or wrapping that promotion to a narrower dtype brings.
+bool needs_cast(ScalarType from, ScalarType to) {
+  return from != to && from != kBool && (is_half(to) || (is_integer(to) && to != kInt64));
+}
+
+// `out` may be of any layout, and may share memory with an operand.
+void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh,
+         ArrayRef<Operand> operands) {
+  std::array<uint64_t, kMaxInputs> numbers{};
+  std::array<Tensor, kMaxInputs> copies;
+  const auto pass_number = [&](size_t k, Scalar value) {
+    const bool wide = call.facts.has(functors::kWideNumbers);
+    call.inputs[k] = {&numbers[k], wide ? compute_dtype(call.dtype) : call.dtype, {}, {}};
+    value.store(&numbers[k], call.inputs[k].dtype);
+  };
+  call.out = strided(out);
+  call.dense = out.is_non_overlapping_and_dense();
+  for (size_t k = 0; k < operands.size(); ++k) {
+    const Tensor* input = operands[k].tensor;
+    if (input == nullptr) {
+      pass_number(k, operands[k].number);
+      continue;
+    }
+    const bool overlaps = !is_fresh && may_share_memory(out, *input) && !is_same_view(out, *input);
+    if (overlaps) check_no_overlap(op, out, *input);
+    if (input->dim() == 0 && input->is_cpu()) {
+      pass_number(k, Scalar::load(input->data_ptr(), input->dtype()));
+      continue;
+    }
+    ANDON_CHECK(input->device() == out.device(), "{}: operands must share a device, got {} and {}",
+                op, out.device(), input->device());
+    if (overlaps || needs_cast(input->dtype(), call.dtype)) {
+      copies[k] = allocate_like(*input, call.dtype);
+      backend(out).copy->copy(strided(copies[k]), strided(*input));
+      input = &copies[k];
+    }
+    call.inputs[k] = strided(*input);
+    call.dense &= input->numel() == out.numel() &&
+                  ((input->is_contiguous() && out.is_contiguous()) ||
+                   (input->sizes() == out.sizes() && input->strides() == out.strides()));
+  }
+  backend(out).elementwise->apply(call);
+}
+
+}  // namespace
+
+ScalarType promoted_dtype(ArrayRef<Operand> operands) {
+  const Tensor* first = operands[0].tensor;
+  const auto defers_to_first = [first](const Operand& operand) {
+    return operand.tensor != nullptr ? operand.tensor->dtype() == first->dtype()
+                                     : category(operand.number.type()) <= category(first->dtype());
+  };
+  if (first != nullptr && !first->impl().is_wrapped_number &&
+      std::all_of(operands.begin() + 1, operands.end(), defers_to_first)) {
+    return first->dtype();
+  }
+  Promotion promotion;
+  for (const Operand& operand : operands) {
+    operand.tensor != nullptr ? promotion.add(*operand.tensor) : promotion.add(operand.number);
+  }
+  return promotion.result();
+}
+
+Scalar number_as(const char* op, Scalar value, ScalarType dtype) {
+  value.check_fits(op, dtype);
+  if (is_floating(dtype)) return value;
+  return dtype == kBool ? Scalar(value.toBool()) : Scalar(value.toLong());
+}
+
+Tensor apply_functor(const char* op, Facts facts, const void* functor, Into into,
+                     ArrayRef<Operand> operands) {
+  const Survey found = survey(operands);
+  ElementwiseCall call{facts, functor, accepted_dtype(op, facts, promoted_dtype(operands)), {}, {}, {}};
+  const ScalarType dtype = facts.has(functors::kPredicate) ? kBool : call.dtype;
+  const Shape broadcast = found.same_shapes ? Shape() : broadcast_all(op, operands);
+  const IntArrayRef sizes = found.same_shapes ? found.model->sizes() : IntArrayRef(broadcast);
+
+  if (into.is_fresh()) {
+    Tensor out = allocate_result(op, found, sizes, dtype, operands);
+    run(op, call, out, true, operands);
+    return out;
+  }
+  if (!into.is_in_place() && !std::all_of(operands.begin(), operands.end(), [&](Operand operand) {
+        return operand.tensor == nullptr || operand.tensor->sizes() == sizes;
+      })) {
+    // Resizing `out` would change an operand that it is the same tensor as.
+    return into.deliver(op, apply_functor(op, facts, functor, Into(), operands));
+  }
+  Tensor out = into.prepare(op, sizes, dtype, found.model->device());
+  if (out.dtype() == dtype) {
+    run(op, call, out, false, operands);
+  } else {
+    // The result is rounded to its own dtype first.
+    const Tensor result = allocate_like(out, dtype);
+    run(op, call, result, true, operands);
+    backend(out).copy->copy(strided(out), strided(result));
+  }
+  return out;
+}
+
+}  // namespace andon

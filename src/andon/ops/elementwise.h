@@ -1,0 +1,43 @@
+// What every elementwise op does: promote, broadcast, allocate, check overlap and call a functor.
+#pragma once
+
+#include "andon/kernels/elementwise.h"
+#include "andon/ops/support.h"
+
+namespace andon {
+
+/// A borrowed tensor, or a number that takes part without becoming one.
+struct Operand {
+  Operand(const Tensor& value) : tensor(&value) {}
+  Operand(Scalar value) : number(value) {}
+
+  const Tensor* tensor = nullptr;
+  Scalar number;
+};
+
+/// The dtype that the operands promote to.
+ScalarType promoted_dtype(ArrayRef<Operand> operands);
+
+/// `value` as an element of `dtype`, so that it takes no part in promotion. Throws if it does not
+/// fit. A floating value keeps its precision.
+Scalar number_as(const char* op, Scalar value, ScalarType dtype);
+
+Tensor apply_functor(const char* op, functors::Facts facts, const void* functor, Into into,
+                     ArrayRef<Operand> operands);
+
+/// Applies a functor to tensors and numbers, of which at least one is a tensor. The functor's list
+/// says which dtypes it takes.
+template <class Functor, class... Operands>
+Tensor elementwise(const char* op, const Functor& functor, Into into, const Operands&... operands) {
+  constexpr functors::Facts kFacts = facts_of(Functor{});
+  static_assert(sizeof...(operands) == kFacts.inputs);
+  return apply_functor(op, kFacts, &functor, into, {Operand(operands)...});
+}
+
+/// Defines the function of an op that only applies a functor without parameters to two operands.
+#define ANDON_BINARY_OP(name, Functor, Other)                          \
+  Tensor name##_impl(const Tensor& self, Other other, Into into) {     \
+    return elementwise(#name, functors::Functor(), into, self, other); \
+  }
+
+}  // namespace andon
