@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "andon/core/promotion.h"
+#include "andon/kernels/copy.h"
 
 namespace andon {
 namespace {
@@ -175,11 +176,12 @@ Tensor apply_functor(const char* op, Facts facts, const void* functor, Into into
     run(op, call, out, true, operands);
     return out;
   }
-  if (!into.is_in_place() && !std::all_of(operands.begin(), operands.end(), [&](Operand operand) {
-        return operand.tensor == nullptr || operand.tensor->sizes() == sizes;
-      })) {
-    // Resizing `out` would change an operand that it is the same tensor as.
-    return into.deliver(op, apply_functor(op, facts, functor, Into(), operands));
+  for (const Operand& operand : operands) {
+    // Resizing `out` would lose the operand.
+    if (into.is_in_place() || operand.tensor == nullptr || !into.is_target(*operand.tensor)) continue;
+    ANDON_CHECK(operand.tensor->sizes() == sizes,
+                "{}: an out that is also an input must have the result's shape {}, got {}", op, sizes,
+                operand.tensor->sizes());
   }
   Tensor out = into.prepare(op, sizes, dtype, found.model->device());
   if (out.dtype() == dtype) {

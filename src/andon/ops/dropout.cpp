@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <cmath>
+
+#include "andon/generated/dropout_impl.h"
+#include "andon/kernels/random.h"
+#include "andon/ops/activation_derivatives.h"
+#include "andon/ops/dropout_derivatives.h"
+#include "andon/ops/operators.h"
+
+namespace andon {
+namespace {
+
+void check_arguments(const char* op, const Tensor& input, double p, bool train) {
+  ANDON_CHECK(p >= 0 && p <= 1, "{}: p must be in [0, 1], got {}", op, p);
+  ANDON_CHECK(!train || p == 0 || input.is_floating_point(), "{}: the dtype must be floating, got {}", op,
+              input.dtype());
+}
+
+// Checks the arguments, and says whether anything can be dropped.
+bool is_active(const char* op, const Tensor& input, double p, bool train) {
+  check_arguments(op, input, p, train);
+  return train && p > 0 && input.numel() > 0;
+}
+
+int64_t draw_key() {
+  uint64_t key = 0;
+  default_generator().draw([&](RandomStream& stream) { key = stream.next64(); });
+  return static_cast<int64_t>(key);
+}
+
+// What dropout multiplies a tensor of this shape by.
+Tensor draw_factors(const Tensor& input, IntArrayRef sizes, double p) {
+  return _keyed_dropout_(input.new_ones(sizes), p, draw_key());
+}
+
+Tensor draw_channel_factors(const Tensor& input, double p) {
+  ANDON_CHECK(input.dim() >= 2, "feature_dropout: the input needs at least 2 dims, got shape {}",
+              input.sizes());
+  Shape sizes(input.sizes());
+  std::fill(sizes.begin() + 2, sizes.end(), 1);
+  return draw_factors(input, sizes, p);
+}
+
+struct Affine {
+  Tensor factor;
+  Tensor offset;
+};
+
+// A dropped element takes selu's lower limit, and then all are moved back to mean 0 and variance 1.
+Affine draw_alpha_map(const Tensor& input, double p) {
+  constexpr double kDepth = kSeluAlpha * kSeluScale;
+  const double stretch = p == 1 ? 0 : 1 / std::sqrt((kDepth * kDepth * p + 1) * (1 - p));
+  const Tensor kept = draw_factors(input, input.sizes(), p).sign_();
+  return {kept * stretch, (kept + (p - 1)) * (kDepth * stretch)};
+}
+
+}  // namespace
+
+Tensor keyed_dropout_impl(const Tensor& self, double p, int64_t key, Into into) {
+  check_floating("dropout", self);
+  check_arguments("dropout", self, p, true);
+  Tensor out =
+      into.is_fresh() ? allocate_like(self) : into.prepare("dropout", self.sizes(), self.dtype(), self.device());
+  const auto drop = [&](const Tensor& target, const Tensor& source) {
+    backend(self).random->dropout(strided(target), strided(source), static_cast<uint64_t>(key), p,
+                                  dropout_scale(p));
+  };
+  if (self.is_contiguous() && !is_half(self.dtype())) {
+    drop(out, self);
+    return out;
+  }
+  const Tensor rows = allocate("dropout", self.sizes(), compute_dtype(self.dtype()), self.device());
+  drop(rows, rows.copy_(self));
+  return out.copy_(rows);
+}
+
+Tensor dropout_impl(const Tensor& input, double p, bool train) {
+  return is_active("dropout", input, p, train) ? _keyed_dropout(input, p, draw_key()) : input;
+}
+
+void dropout_inplace_impl(const Tensor& self, double p, bool train) {
+  if (is_active("dropout_", self, p, train)) _keyed_dropout_(self, p, draw_key());
+}
+
+Tensor feature_dropout_impl(const Tensor& input, double p, bool train) {
+  return is_active("feature_dropout", input, p, train) ? input * draw_channel_factors(input, p) : input;
+}
+
+void feature_dropout_inplace_impl(const Tensor& self, double p, bool train) {
+  if (is_active("feature_dropout_", self, p, train)) self.mul_(draw_channel_factors(self, p));
+}
+
+Tensor alpha_dropout_impl(const Tensor& input, double p, bool train) {
+  if (!is_active("alpha_dropout", input, p, train)) return input;
+  const Affine map = draw_alpha_map(input, p);
+  return (input * map.factor).add_(map.offset);
+}
+
+void alpha_dropout_inplace_impl(const Tensor& self, double p, bool train) {
+  if (!is_active("alpha_dropout_", self, p, train)) return;
+  const Affine map = draw_alpha_map(self, p);
+  self.mul_(map.factor).add_(map.offset);
+}
+
+std::tuple<Tensor, Tensor> native_dropout_impl(const Tensor& input, double p, std::optional<bool> train) {
+  if (!is_active("native_dropout", input, p, train.value_or(true))) {
+    return {input.clone(), allocate_like(input, kBool).fill_(true)};
+  }
+  const Tensor factors = draw_factors(input, input.sizes(), p);
+  return {input * factors, factors != 0};
+}
+
+Tensor native_dropout_backward_impl(const Tensor& grad_output, const Tensor& mask, double scale) {
+  return grad_output * mask * scale;
+}
+
+}  // namespace andon
