@@ -61,9 +61,12 @@ struct RetainedGrad {
   Tensor grad;
 };
 
+/// Each returns a replacement for the gradient, or an undefined tensor to keep it.
+using GradientHooks = HookList<Tensor(const Tensor&)>;
+
 struct NodeHooks {
-  /// Hooks on the forward results: `(slot, grad)`, returning a replacement or undefined.
-  HookList<Tensor(uint32_t, const Tensor&)> on_tensor;
+  /// Hooks on the forward results, by slot.
+  std::vector<GradientHooks> on_tensor;
   std::vector<std::pair<uint32_t, std::weak_ptr<RetainedGrad>>> retained;
   /// These may change the gradients that enter the node, and those that leave it.
   HookList<void(Grads& incoming)> before;
@@ -84,6 +87,8 @@ class ANDON_API Node : public std::enable_shared_from_this<Node> {
   virtual void apply(Grads& incoming, ArrayRef<bool> needs, Grads& outgoing) = 0;
   /// Drops what was saved for `apply`, after a pass that does not retain the graph.
   virtual void release_saved() {}
+  /// The tensor whose `.grad` this node updates, if it is that kind of node.
+  virtual const Tensor* leaf() const { return nullptr; }
 
   /// Adds the edge to `input`, which may be undefined, and tells whether it wants a gradient.
   bool link(const Tensor& input);
@@ -98,9 +103,6 @@ class ANDON_API Node : public std::enable_shared_from_this<Node> {
 
   NodeHooks& hooks();
   NodeHooks* hooks_if_any() const { return hooks_.get(); }
-
-  /// The live Python object, not owned.
-  void* python_object = nullptr;
 
  protected:
   SmallVector<Edge, 2> edges_;

@@ -58,19 +58,14 @@ ANDON_API void detach_in_place(const Tensor& tensor);
 /// Assigns `.grad`, after checking that shape and dtype match. `grad` may be undefined.
 ANDON_API void set_grad(const Tensor& tensor, const Tensor& grad);
 
-/// `hook(leaf)` runs after each update of the leaf's `.grad`. Remove it with `Tensor::remove_hook`.
-ANDON_API unsigned register_post_accumulate_grad_hook(const Tensor& leaf,
-                                                      std::function<void(const Tensor&)> hook);
+/// The hooks on the gradient of `tensor` as it is now. Throws unless it requires grad.
+ANDON_API GradientHooks& gradient_hooks(const Tensor& tensor);
+/// The hooks that run after each update of a leaf's `.grad`, and are given the leaf.
+ANDON_API GradientHooks& post_accumulate_hooks(const Tensor& leaf);
 
-/// The last node on the way to a leaf: it adds what arrives to the leaf's `.grad`.
-class ANDON_API AccumulateGrad final : public Node {
- public:
-  explicit AccumulateGrad(Tensor leaf);
-
-  std::string name() const override { return "AccumulateGrad"; }
-  void apply(Grads& incoming, ArrayRef<bool> needs, Grads& outgoing) override;
-
-  const Tensor variable;
-};
+/// For a garbage collector: visits the hooks that would die with `tensor`, and returns its
+/// `grad_fn` if that would too.
+ANDON_API const Node* visit_owned_hooks(const Tensor& tensor,
+                                        FunctionRef<void(const GradientHooks&)> visit);
 
 }  // namespace andon::autograd

@@ -191,6 +191,8 @@ class ANDON_API Tensor {
                            Scalar value) const;
 
   Tensor to(const TensorOptions& options) const;
+  Tensor to(Device device) const { return to(TensorOptions(device)); }
+  Tensor to(DeviceType type) const { return to(TensorOptions(type)); }
   Tensor toType(ScalarType dtype) const { return to(TensorOptions(dtype)); }
   Tensor cpu() const { return to(TensorOptions(kCPU)); }
 

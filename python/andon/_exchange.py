@@ -1,0 +1,57 @@
+"""Handing tensors to NumPy and through DLPack, and taking them back, without a copy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from . import _C, _dtypes, _types
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+DLPACK_CPU = (1, 0)
+
+
+def to_numpy(tensor: Tensor) -> Any:
+    import numpy as np
+
+    if tensor.requires_grad and _C.is_grad_enabled():
+        raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
+    if tensor.dtype == _dtypes.bfloat16:
+        raise TypeError("numpy: NumPy has no bfloat16; use tensor.float().numpy()")
+    return np.asarray(memoryview(_C._export_array(tensor)))
+
+
+def export_dlpack(
+    tensor: Tensor,
+    stream: int | None,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    if tensor.requires_grad:
+        raise BufferError("__dlpack__: the tensor requires grad; use tensor.detach()")
+    if stream not in (None, -1):
+        raise ValueError(f"__dlpack__: a CPU tensor has no stream, got {stream}")
+    if dl_device is not None and tuple(dl_device) != DLPACK_CPU:
+        raise BufferError(f"__dlpack__: the device must be the CPU, {DLPACK_CPU}, got {dl_device}")
+    return _C._export_array(tensor.clone() if copy else tensor).__dlpack__(max_version=max_version)
+
+
+def to_dlpack(tensor: Tensor) -> Any:
+    """A DLPack capsule over the tensor's memory, which can be consumed once."""
+    return export_dlpack(tensor.detach(), None, None, None, None)
+
+
+def from_dlpack(
+    ext_tensor: Any, *, device: _types.device | str | None = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor over the memory of a DLPack capsule, or of an object with `__dlpack__`."""
+    try:
+        shared = _C._import_array(ext_tensor)
+    except TypeError as error:
+        raise RuntimeError(
+            "from_dlpack: expected an unused DLPack capsule, or a writable array with __dlpack__ "
+            f"and a dtype that andon has, got {type(ext_tensor).__name__}"
+        ) from error
+    return shared.to(device, copy=bool(copy))

@@ -1,0 +1,96 @@
+"""Top-level functions that are not ops."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
+
+from . import _C, _types
+from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+_Model = TypeVar("_Model")
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    return isinstance(obj, Tensor)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    return input.is_floating_point()
+
+
+def is_complex(input: Tensor) -> bool:
+    return input.is_complex()
+
+
+def is_nonzero(input: Tensor) -> bool:
+    return input.is_nonzero()
+
+
+def is_inference(input: Tensor) -> bool:
+    return input.is_inference()
+
+
+def numel(input: Tensor) -> int:
+    return input.numel()
+
+
+def get_default_device() -> _types.device:
+    return _types.CPU
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, expanded to their common shape."""
+    return _C._ops.broadcast_tensors(tensors)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> _types.Size:
+    """The shape to which all of `shapes` broadcast."""
+    point = _C._ops.empty(())
+    views = [point.expand((shape,) if isinstance(shape, int) else tuple(shape)) for shape in shapes]
+    return broadcast_tensors(point, *views)[0].shape
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Changes how tensors print. `profile` is "default", "short" or "full"; the rest override it."""
+    if profile not in (None, "default", "short", "full"):
+        raise ValueError(
+            f"set_printoptions: profile must be default, short or full, got {profile!r}"
+        )
+    options = _C._get_print_options() if profile is None else _C._PrintOptions()
+    if profile == "short":
+        options.precision = options.edgeitems = 2
+    if profile == "full":
+        options.threshold = float("inf")
+    given = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "linewidth": linewidth,
+    }
+    for name, value in given.items():
+        if value is not None:
+            setattr(options, name, value)
+    options.sci_mode = sci_mode
+    _C._set_print_options(options)
+
+
+@overload
+def compile(model: None = None, **options: Any) -> Callable[[_Model], _Model]: ...
+@overload
+def compile(model: _Model, **options: Any) -> _Model: ...
+def compile(model: Any = None, **options: Any) -> Any:
+    """Returns `model` itself: andon has no graph compiler, so the options have nothing to tune."""
+    known = {"fullgraph", "dynamic", "backend", "mode", "options", "disable", "name"}
+    if unknown := options.keys() - known:
+        raise TypeError(f"compile(): there is no argument {min(unknown)!r}")
+    return (lambda model: model) if model is None else model

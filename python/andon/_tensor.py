@@ -1,0 +1,301 @@
+"""The tensor class. Ops and metadata come from the extension; this adds what is easier in Python."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING, Any, Self
+
+from . import _C, _dtypes, _types
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from .autograd.graph import Node
+    from .utils.hooks import RemovableHandle
+
+
+class Tensor(_C.TensorBase):
+    """A strided array of one dtype. Make one with `andon.tensor` or a factory such as `zeros`."""
+
+    __module__ = "andon"
+    __slots__ = ()
+    # NumPy then leaves `array + tensor` to the tensor.
+    __array_priority__ = 1000
+
+    layout = _types.strided
+    is_sparse = is_quantized = is_meta = is_nested = is_mkldnn = False
+
+    def __new__(cls, *args: Any, device: _types.device | str | None = None) -> Self:
+        """The old constructor: `Tensor(2, 3)` is uninitialised, and `Tensor([2, 3])` has values."""
+        from ._creation import legacy_new
+
+        keeps_dtype = len(args) == 1 and isinstance(args[0], Tensor)
+        dtype = args[0].dtype if keeps_dtype else _C.get_default_dtype()
+        return legacy_new(args, dtype, device).as_subclass(cls)
+
+    def as_subclass(self, cls: builtins.type[Any]) -> Any:
+        """The same memory and history, as an instance of `cls`."""
+        return _C._as_subclass(self, cls)
+
+    # Gradients.
+
+    @property
+    def grad_fn(self) -> Node | None:
+        """The node that made this tensor, or None for a leaf."""
+        from .autograd.graph import node_of
+
+        return node_of(_C._grad_fn(self))
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        if not requires_grad or self.is_leaf:
+            self.requires_grad = requires_grad
+        return self
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Adds the gradient of this tensor to the `.grad` of every leaf, or of `inputs` alone."""
+        if gradient is None and retain_graph is None and inputs is None and not create_graph:
+            _C._backward((self,), (), False, False, ())
+        else:
+            from .autograd import backward
+
+            backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """`hook(grad)` runs when this tensor's gradient is known, and may return a replacement."""
+        from .autograd.graph import add_hook
+
+        return add_hook(_C._gradient_hooks(self), hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """`hook(self)` runs after each update of this leaf's `.grad`."""
+        from .autograd.graph import add_hook
+
+        return add_hook(_C._post_accumulate_hooks(self), hook)
+
+    # Shape and size.
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dims reversed."""
+        return self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dims exchanged."""
+        if self.ndim == 1:
+            raise RuntimeError(
+                f"mT: expected a matrix or a batch of them, got shape {[*self.shape]}"
+            )
+        return self.transpose(-2, -1) if self.ndim else self
+
+    @property
+    def real(self) -> Tensor:
+        return self
+
+    @property
+    def itemsize(self) -> builtins.int:
+        return self.element_size()
+
+    @property
+    def nbytes(self) -> builtins.int:
+        return self.numel() * self.element_size()
+
+    def ndimension(self) -> builtins.int:
+        return self.ndim
+
+    def nelement(self) -> builtins.int:
+        return self.numel()
+
+    def is_same_size(self, other: Tensor) -> builtins.bool:
+        return self.shape == other.shape
+
+    def is_nonzero(self) -> builtins.bool:
+        return builtins.bool(self)
+
+    # Devices and dtypes.
+
+    def get_device(self) -> builtins.int:
+        return -1 if self.is_cpu else self.device.index or 0
+
+    def is_pinned(self) -> builtins.bool:
+        return False
+
+    def cpu(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_types.CPU, memory_format=memory_format)
+
+    def cuda(
+        self,
+        device: _types.device | str | builtins.int | None = None,
+        non_blocking: builtins.bool = False,
+        memory_format: _types.memory_format | None = None,
+    ) -> Tensor:
+        target = "cuda" if device is None else device
+        return self.to(target, non_blocking=non_blocking, memory_format=memory_format)
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """The name of the old tensor class, or this tensor cast to a dtype or such a class."""
+        from . import _legacy_tensors
+
+        if dtype is None:
+            return _legacy_tensors.name_of(self.dtype)
+        return self.to(_legacy_tensors.dtype_of(dtype), non_blocking)
+
+    def bool(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.bool, False, False, memory_format)
+
+    def byte(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.uint8, False, False, memory_format)
+
+    def char(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.int8, False, False, memory_format)
+
+    def short(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.int16, False, False, memory_format)
+
+    def int(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.int32, False, False, memory_format)
+
+    def long(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.int64, False, False, memory_format)
+
+    def half(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.float16, False, False, memory_format)
+
+    def bfloat16(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.bfloat16, False, False, memory_format)
+
+    def float(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.float32, False, False, memory_format)
+
+    def double(self, memory_format: _types.memory_format | None = None) -> Tensor:
+        return self.to(_dtypes.float64, False, False, memory_format)
+
+    # New tensors like this one.
+
+    def new(self, *args: Any, device: _types.device | str | None = None) -> Tensor:
+        """The old constructor, with this tensor's dtype."""
+        from ._creation import legacy_new
+
+        return legacy_new(args, self.dtype, device or self.device)
+
+    def new_tensor(
+        self,
+        data: Any,
+        *,
+        dtype: _types.dtype | None = None,
+        device: _types.device | str | None = None,
+        requires_grad: builtins.bool = False,
+    ) -> Tensor:
+        """A copy of `data` with, by default, this tensor's dtype and device."""
+        from ._creation import tensor
+
+        return tensor(
+            data,
+            dtype=dtype or self.dtype,
+            device=device or self.device,
+            requires_grad=requires_grad,
+        )
+
+    # Memory, and other libraries.
+
+    def untyped_storage(self) -> Any:
+        from .storage import untyped_storage_of
+
+        return untyped_storage_of(self)
+
+    def storage(self) -> Any:
+        from .storage import typed_storage_of
+
+        return typed_storage_of(self)
+
+    def numpy(self, *, force: builtins.bool = False) -> Any:
+        """A NumPy array over the same memory. `force` detaches first."""
+        from ._exchange import to_numpy
+
+        return to_numpy(self.detach().cpu() if force else self)
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
+        import numpy as np
+
+        array = self.numpy()
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
+
+    def __array_wrap__(
+        self, array: Any, context: Any = None, return_scalar: builtins.bool = False
+    ) -> Tensor:
+        """Makes NumPy's functions of a tensor give a tensor, which is never a scalar."""
+        return _C._from_buffer("__array_wrap__", array, True)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: builtins.int | None = None,
+        max_version: tuple[builtins.int, builtins.int] | None = None,
+        dl_device: tuple[builtins.int, builtins.int] | None = None,
+        copy: builtins.bool | None = None,
+    ) -> Any:
+        from ._exchange import export_dlpack
+
+        return export_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        from ._exchange import DLPACK_CPU
+
+        return DLPACK_CPU
+
+    # Python's protocols.
+
+    def __repr__(self) -> str:
+        name = builtins.type(self).__name__
+        return _C._repr(self, "tensor" if name in ("Tensor", "Parameter") else name)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self.ndim == 0:
+            raise TypeError("iter: a 0-dim tensor cannot be iterated over")
+        return iter(self.unbind(0))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self.ndim else self
+
+    def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
+        if not isinstance(element, (Tensor, builtins.int, builtins.float)):
+            raise RuntimeError(f"in: expected a tensor or a number, got {builtins.type(element)}")
+        return builtins.bool((self == element).any())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        from ._utils import _reduce_tensor
+
+        return _reduce_tensor(self)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        from copy import deepcopy
+
+        if not self.is_leaf:
+            raise RuntimeError(
+                "deepcopy: only leaves can be copied, got a result that has a grad_fn; detach() it first"
+            )
+        # Tensors that share memory still do so in the copy.
+        whole = _C._whole_storage(self)
+        key = ("andon storage", whole.data_ptr())
+        if key not in memo:
+            memo[key] = (whole, whole.clone())
+        memory = memo[key][1]
+        data = memory[: len(memory) // self.itemsize * self.itemsize].view(self.dtype)
+        data = data.as_strided(self.shape, self.stride(), self.storage_offset())
+        copy: Self = self._make_subclass(builtins.type(self), data, self.requires_grad)
+        memo[id(self)] = copy
+        copy.grad = deepcopy(self.grad, memo)
+        copy.__dict__.update(deepcopy(self.__dict__, memo))
+        return copy
+
+
+_C._set_tensor_class(Tensor)

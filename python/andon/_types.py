@@ -1,0 +1,171 @@
+"""The small value types: dtypes, devices, layouts and sizes. The extension module looks them up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class OutOfMemoryError(RuntimeError):
+    """The memory for a tensor could not be had."""
+
+    __module__ = "andon"
+
+
+class _Constant:
+    """One of a fixed set of objects. It copies and pickles as its name."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+class layout(_Constant):
+    """How elements are arranged. All tensors are `strided`."""
+
+    __module__ = "andon"
+    __slots__ = ()
+
+
+class memory_format(_Constant):
+    """An order of dims in memory."""
+
+    __module__ = "andon"
+    __slots__ = ()
+
+
+class dtype(_Constant):
+    """The type of a tensor's elements."""
+
+    __module__ = "andon"
+    __slots__ = ("is_complex", "is_floating_point", "is_signed", "itemsize")
+
+    def __init__(self, name: str, itemsize: int) -> None:
+        super().__init__(name)
+        self.itemsize = itemsize
+        self.is_floating_point = "float" in name
+        self.is_complex = "complex" in name
+        self.is_signed = name not in ("bool", "uint8")
+
+
+DTYPES = {
+    name: dtype(name, itemsize)
+    for itemsize, names in (
+        (1, "bool uint8 int8"),
+        (2, "int16 float16 bfloat16"),
+        (4, "int32 float32"),
+        (8, "int64 float64 complex64"),
+        (16, "complex128"),
+    )
+    for name in names.split()
+}
+
+strided = layout("strided")
+contiguous_format = memory_format("contiguous_format")
+preserve_format = memory_format("preserve_format")
+channels_last = memory_format("channels_last")
+channels_last_3d = memory_format("channels_last_3d")
+
+
+class device:
+    """Where a tensor's memory lives: `device("cpu")`, `device("cuda:1")` or `device("cuda", 1)`."""
+
+    __module__ = "andon"
+    __slots__ = ("_index", "_type")
+    _type: str
+    _index: int | None
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        if not isinstance(type, (str, int, device)):
+            raise TypeError(f"device: expected a str, an int or a device, got {type!r}")
+        text = f"cuda:{type}" if isinstance(type, int) else str(type)
+        if index is not None:
+            text += f":{index}"
+        self._type, colon, number = text.partition(":")
+        if self._type not in ("cpu", "cuda"):
+            raise RuntimeError(f"device: the type must be cpu or cuda, got {text!r}")
+        if colon and not (number.isascii() and number.isdigit()):
+            raise RuntimeError(f"device: there may be one index, not negative, got {text!r}")
+        self._index = int(number) if colon else None
+
+    @property
+    def type(self) -> str:
+        return self._type
+
+    @property
+    def index(self) -> int | None:
+        return self._index
+
+    def _arguments(self) -> tuple[str] | tuple[str, int]:
+        return (self._type,) if self._index is None else (self._type, self._index)
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self._arguments()))
+
+    def __repr__(self) -> str:
+        index = "" if self._index is None else f", index={self._index}"
+        return f"device(type='{self._type}'{index})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and self._arguments() == other._arguments()
+
+    def __hash__(self) -> int:
+        return hash(self._arguments())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, self._arguments()
+
+
+CPU = device("cpu")
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape."""
+
+    __module__ = "andon"
+    __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
+        try:
+            return super().__new__(cls, [size.__index__() for size in sizes])
+        except AttributeError:
+            raise TypeError(f"Size: the sizes must be ints, got {sizes!r}") from None
+
+    def numel(self) -> int:
+        """The product of the sizes."""
+        product = 1
+        for size in self:
+            product *= size
+        return product
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> Size: ...
+    def __getitem__(self, key: SupportsIndex | slice) -> int | Size:
+        if isinstance(key, slice):
+            return tuple.__new__(Size, tuple.__getitem__(self, key))
+        return tuple.__getitem__(self, key)
+
+    def __add__(self, other: tuple[int, ...]) -> Size:  # type: ignore[override]
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, count: SupportsIndex) -> Size:
+        return Size(tuple(self) * count)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (tuple(self),)

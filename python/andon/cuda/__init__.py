@@ -1,0 +1,33 @@
+"""What scripts ask about GPUs before they choose a device. This build has no CUDA back end."""
+
+from typing import Any
+
+from .._missing import missing_attribute
+
+
+def is_available() -> bool:
+    return False
+
+
+def is_initialized() -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 0
+
+
+def manual_seed(seed: int) -> None:
+    """Seeds the current GPU's generator. As in PyTorch, it is safe to call where there is none."""
+
+
+def manual_seed_all(seed: int) -> None:
+    """Seeds every GPU's generator. As in PyTorch, it is safe to call where there is none."""
+
+
+def empty_cache() -> None:
+    """Frees idle GPU memory, of which there is none."""
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_attribute(__name__, name)

@@ -1,0 +1,74 @@
+// Matching the arguments of a Python call to one overload of an op.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "andon/ops/registry.h"
+#include "objects.h"
+
+namespace andon::python {
+
+constexpr size_t kMaxParameters = 24;
+
+/// An operator, with what matching needs worked out in advance.
+struct Overload {
+  Overload(const Operator& described, bool as_method);
+
+  const Operator* op;
+  /// The parameter that a method's object goes to, or -1.
+  int self_index = -1;
+  /// The parameters that positional arguments go to, in order.
+  SmallVector<uint8_t, 8> positional;
+  /// The only positional parameter is a list of integers, which may be spread: `view(2, 3)`.
+  bool spreads = false;
+  /// The class of its named tuple, made on first use.
+  mutable PyObject* result_type = nullptr;
+};
+
+/// The arguments as Python passes them to a fast call.
+struct Call {
+  PyObject* self;
+  PyObject* const* args;
+  size_t count;
+  PyObject* names;
+};
+
+class Arguments {
+ public:
+  /// `lenient` also lets a tensor of one element stand for a number, and the reverse where the op
+  /// allows. On failure, `why`, if given, says what is wrong.
+  bool match(const Overload& overload, const Call& call, bool lenient, std::string* why = nullptr);
+
+  const Argument* values() const { return values_.data(); }
+  /// The object passed for the first parameter, and for `out`; null if there is none.
+  PyObject* first() const { return objects_[0]; }
+  PyObject* out() const { return out_; }
+  /// Roughly the number of elements that the call touches.
+  int64_t work() const { return work_; }
+
+ private:
+  bool bind(const Overload& overload, const Call& call, std::string* why);
+  bool convert(const Parameter& parameter, PyObject* object, Argument& value);
+  bool convert_integers(const Parameter& parameter, PyObject* const* items, size_t count);
+  bool convert_tensors(const Parameter& parameter, PyObject* object, Argument& value);
+  std::optional<Scalar> number_from(PyObject* object) const;
+  std::optional<int64_t> integer_from(PyObject* object) const;
+  void add_work(int64_t elements) { work_ = std::max(work_, elements); }
+
+  std::array<Argument, kMaxParameters> values_;
+  std::array<PyObject*, kMaxParameters> objects_;
+  // What lists and converted numbers point into.
+  SmallVector<Shape, 6> integer_lists_;
+  std::vector<std::vector<Tensor>> tensor_lists_;
+  PyObject* out_ = nullptr;
+  int64_t work_ = 0;
+  bool lenient_ = false;
+  bool takes_numbers_ = false;
+};
+
+/// The name that Python knows a parameter by.
+const char* python_name(const Parameter& parameter);
+
+}  // namespace andon::python

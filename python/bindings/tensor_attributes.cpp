@@ -1,0 +1,202 @@
+// The properties and methods of a tensor that are not ops.
+#include "andon/autograd/variable.h"
+#include "andon/core/make_tensor.h"
+#include "parts.h"
+
+namespace andon::python {
+namespace {
+
+int set_requires_grad(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    ANDON_CHECK(value != nullptr && PyBool_Check(value), "requires_grad: the value must be a bool");
+    ANDON_CHECK(unwrap(self).is_leaf(),
+                "requires_grad: only a leaf's flag can be set; use detach()");
+    unwrap(self).set_requires_grad(value == Py_True);
+    return 0;
+  });
+}
+
+PyObject* get_grad(PyObject* self, void* /*closure*/) {
+  return guarded([&] {
+    const Tensor& tensor = unwrap(self);
+    if (!tensor.grad().defined() && !tensor.is_leaf() && !tensor.retains_grad()) {
+      warn(
+          "grad: backward fills in .grad for leaves only, and this tensor is not a leaf; call "
+          "retain_grad() on it first");
+    }
+    return wrap(tensor.grad());
+  });
+}
+
+int set_grad(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    const bool clears = value == nullptr || value == Py_None;
+    ANDON_CHECK_TYPE(clears || is_tensor(value), "grad: the value must be a tensor or None, got {}",
+                     type_name(value));
+    autograd::set_grad(unwrap(self), clears ? Tensor() : unwrap(value));
+    return 0;
+  });
+}
+
+int set_data(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    ANDON_CHECK_TYPE(value != nullptr && is_tensor(value),
+                     "data: the value must be a tensor, got {}",
+                     value != nullptr ? type_name(value) : "a deletion");
+    unwrap(self).set_data(unwrap(value));
+    return 0;
+  });
+}
+
+// The one optional argument of a method, by position or by name; null if it is absent or None.
+PyObject* optional_argument(const char* op, const char* name, PyObject* const* args,
+                            Py_ssize_t count, PyObject* names) {
+  const Py_ssize_t named = names != nullptr ? PyTuple_GET_SIZE(names) : 0;
+  ANDON_CHECK_TYPE(count + named <= 1 && (named == 0 || PyUnicode_CompareWithASCIIString(
+                                                            PyTuple_GET_ITEM(names, 0), name) == 0),
+                   "{}: the only argument is '{}'", op, name);
+  return count + named == 1 && args[0] != Py_None ? args[0] : nullptr;
+}
+
+int64_t dim_argument(const char* op, PyObject* dim) {
+  const std::optional<int64_t> value =
+      is_tensor(dim) ? as_integer(Owned(PyNumber_Index(dim)).get()) : as_integer(dim);
+  ANDON_CHECK_TYPE(value, "{}: dim must be an int, got {}", op, type_name(dim));
+  return *value;
+}
+
+PyObject* size(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  return guarded([&] {
+    PyObject* dim = optional_argument("size", "dim", args, count, names);
+    return dim != nullptr ? wrap(unwrap(self).size(dim_argument("size", dim)))
+                          : wrap_size(unwrap(self).sizes());
+  });
+}
+
+PyObject* stride(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  return guarded([&] {
+    PyObject* dim = optional_argument("stride", "dim", args, count, names);
+    return dim != nullptr ? wrap(unwrap(self).stride(dim_argument("stride", dim)))
+                          : wrap_tuple(unwrap(self).strides());
+  });
+}
+
+PyObject* is_contiguous(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  return guarded([&] {
+    PyObject* given = optional_argument("is_contiguous", "memory_format", args, count, names);
+    if (given == nullptr) return wrap(unwrap(self).is_contiguous());
+    const std::optional<MemoryFormat> format = as_memory_format(given);
+    ANDON_CHECK_TYPE(format, "is_contiguous: expected a memory_format, got {}", type_name(given));
+    return wrap(unwrap(self).is_contiguous(*format));
+  });
+}
+
+PyObject* nested_list(const Tensor& tensor, int64_t dim, const char* data) {
+  if (dim == tensor.dim()) return wrap(Scalar::load(data, tensor.dtype()));
+  const int64_t step = tensor.numel() > 0 ? tensor.strides()[dim] * tensor.element_size() : 0;
+  Owned list(PyList_New(tensor.sizes()[dim]));
+  for (int64_t i = 0; i < tensor.sizes()[dim]; ++i) {
+    PyList_SET_ITEM(list.get(), i, nested_list(tensor, dim + 1, data + i * step));
+  }
+  return list.release();
+}
+
+PyObject* tolist(PyObject* self, PyObject* /*unused*/) {
+  return guarded([&] {
+    const Tensor values = unwrap(self).cpu();
+    return nested_list(values, 0, static_cast<const char*>(values.data_ptr()));
+  });
+}
+
+PyObject* retain_grad(PyObject* self, PyObject* /*unused*/) {
+  return guarded([&] {
+    unwrap(self).retain_grad();
+    return Py_NewRef(Py_None);
+  });
+}
+
+PyObject* make_subclass(PyObject* /*unused*/, PyObject* args, PyObject* kwargs) {
+  static const char* names[] = {"cls", "data", "require_grad", nullptr};
+  PyTypeObject* type = nullptr;
+  PyObject* data = nullptr;
+  int requires_grad = 0;
+  if (PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!|p:_make_subclass", const_cast<char**>(names),
+                                  &PyType_Type, &type, tensor_base_type, &data,
+                                  &requires_grad) == 0) {
+    return nullptr;
+  }
+  return guarded([&] {
+    ANDON_CHECK_TYPE(PyType_IsSubtype(type, tensor_base_type),
+                     "_make_subclass: {} is not a subclass of Tensor", type->tp_name);
+    return wrap_as(type, make_alias(unwrap(data)).set_requires_grad(requires_grad != 0));
+  });
+}
+
+}  // namespace
+
+// A getter, or a method without arguments, that returns `expression` of the tensor `self`.
+#define ANDON_READ(expression)                                       \
+  [](PyObject* object, auto* /*unused*/) {                           \
+    return guarded([&self = unwrap(object)] { return expression; }); \
+  }
+
+PyGetSetDef* tensor_properties() {
+  static PyGetSetDef all[] = {
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+      {"shape", ANDON_READ(wrap_size(self.sizes())), nullptr, "The size of each dim.", nullptr},
+      {"ndim", ANDON_READ(wrap(self.dim())), nullptr, "The number of dims.", nullptr},
+      {"dtype", ANDON_READ(wrap(self.dtype())), nullptr, "The type of the elements.", nullptr},
+      {"device", ANDON_READ(wrap(self.device())), nullptr, "Where the memory lives.", nullptr},
+      {"is_cpu", ANDON_READ(wrap(self.is_cpu())), nullptr, nullptr, nullptr},
+      {"is_cuda", ANDON_READ(wrap(self.is_cuda())), nullptr, nullptr, nullptr},
+      {"requires_grad", ANDON_READ(wrap(self.requires_grad())), set_requires_grad,
+       "Whether ops on it are recorded.", nullptr},
+      {"grad", get_grad, set_grad, "What backward passes have added up, or None.", nullptr},
+      {"data", ANDON_READ(wrap(self.data())), set_data, "The same memory, unseen by autograd.",
+       nullptr},
+      {"is_leaf", ANDON_READ(wrap(self.is_leaf())), nullptr, "True unless a recorded op made it.",
+       nullptr},
+      {"retains_grad", ANDON_READ(wrap(self.retains_grad())), nullptr, nullptr, nullptr},
+      {"output_nr", ANDON_READ(wrap(self.output_nr())), nullptr, nullptr, nullptr},
+      {"_base", ANDON_READ(wrap(self._base())), nullptr,
+       "The tensor that this is a view of, or None.", nullptr},
+      {"_version", ANDON_READ(wrap(self._version())), nullptr, "The number of in-place writes.",
+       nullptr},
+      {},
+  };
+  return all;
+}
+
+PyMethodDef* tensor_methods() {
+  constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
+  static PyMethodDef all[] = {
+      {"size", as_method(size), kFast, "The shape, or the size of one dim."},
+      {"stride", as_method(stride), kFast, "The strides in elements, or that of one dim."},
+      {"is_contiguous", as_method(is_contiguous), kFast,
+       "Whether the elements lie in order without gaps."},
+      {"dim", ANDON_READ(wrap(self.dim())), METH_NOARGS, "The number of dims."},
+      {"numel", ANDON_READ(wrap(self.numel())), METH_NOARGS, "The number of elements."},
+      {"element_size", ANDON_READ(wrap(self.element_size())), METH_NOARGS, "Bytes per element."},
+      {"storage_offset", ANDON_READ(wrap(self.storage_offset())), METH_NOARGS,
+       "Elements before the first."},
+      {"data_ptr",
+       ANDON_READ(wrap(self.numel() > 0 ? reinterpret_cast<uintptr_t>(self.data_ptr()) : 0)),
+       METH_NOARGS, "The address of the first element."},
+      {"is_floating_point", ANDON_READ(wrap(self.is_floating_point())), METH_NOARGS, nullptr},
+      {"is_complex", ANDON_READ(wrap(self.is_complex())), METH_NOARGS, nullptr},
+      {"is_signed", ANDON_READ(wrap(self.is_signed())), METH_NOARGS, nullptr},
+      {"is_inference", ANDON_READ(wrap(self.is_inference())), METH_NOARGS,
+       "Whether it was made under inference_mode."},
+      {"_is_view", ANDON_READ(wrap(self.is_view())), METH_NOARGS, nullptr},
+      {"item", ANDON_READ(wrap(self.item())), METH_NOARGS, "The only element, as a Python number."},
+      {"tolist", tolist, METH_NOARGS, "The elements, as nested lists."},
+      {"retain_grad", retain_grad, METH_NOARGS,
+       "Makes backward fill in `.grad`, although this is not a leaf."},
+      {"_make_subclass", as_method(make_subclass), METH_VARARGS | METH_KEYWORDS | METH_STATIC,
+       "An instance of `cls` over the memory of `data`, outside its graph."},
+      {},
+  };
+  return all;
+}
+
+}  // namespace andon::python

@@ -1,0 +1,83 @@
+#include "andon/autograd/saved_tensor.h"
+
+#include "andon/autograd/meta.h"
+#include "andon/autograd/variable.h"
+#include "andon/core/make_tensor.h"
+#include "andon/core/thread_state.h"
+
+namespace andon::autograd {
+
+SavedTensor::SavedTensor(const Tensor& tensor, const Node& owner) {
+  if (!tensor.defined()) return;
+  const TensorImpl& impl = tensor.impl();
+  ANDON_CHECK(
+      !impl.is_inference || impl.is_wrapped_number,
+      "{}: a tensor made under inference_mode cannot be saved for backward; clone() it first",
+      owner.name());
+  version_ = tensor._version();
+  const std::shared_ptr<Node>& history = tensor.grad_fn();
+  if (!history) {
+    data_ = impl.requires_grad || impl.is_wrapped_number ? tensor : make_alias(tensor);
+    return;
+  }
+  data_ = make_alias(tensor);
+  edge_.input_nr = tensor.output_nr();
+  is_result_ = history.get() == &owner ||
+               (impl.base && is_view_write_node_of(tensor._base().grad_fn().get(), owner));
+  if (!is_result_) edge_.function = history;
+}
+
+SavedTensor SavedTensor::keep_identity(const Tensor& input, const Node& owner) {
+  SavedTensor saved(input, owner);
+  if (!saved.is_result_) {
+    saved.data_ = input;
+    saved.edge_ = {};
+  }
+  return saved;
+}
+
+Tensor SavedTensor::unpack(Node& owner) const {
+  ANDON_CHECK(!released_,
+              "{}: trying to backward through the graph a second time, but its saved tensors are "
+              "freed; pass retain_graph=True to the first pass",
+              owner.name());
+  if (!data_.defined()) return {};
+  ANDON_CHECK(data_._version() == version_,
+              "{}: a tensor needed for the gradient has been modified by an inplace operation: {} "
+              "{} is at version {}, expected {}",
+              owner.name(), data_.dtype(), data_.sizes(), data_._version(), version_);
+  if (!GradMode::is_enabled() || (!is_result_ && !edge_.is_valid())) return data_;
+  Tensor attached = make_alias(data_);
+  set_gradient_edge(attached, is_result_ ? Edge{owner.shared_from_this(), edge_.input_nr} : edge_);
+  return attached;
+}
+
+void SavedTensor::release() {
+  released_ |= data_.defined();
+  data_.reset();
+  edge_ = {};
+}
+
+std::vector<SavedTensor> save_all(TensorList tensors, const Node& owner) {
+  std::vector<SavedTensor> saved;
+  saved.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) saved.emplace_back(tensor, owner);
+  return saved;
+}
+
+std::vector<Tensor> unpack_all(const std::vector<SavedTensor>& saved, Node& owner) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(saved.size());
+  for (const SavedTensor& each : saved) tensors.push_back(each.unpack(owner));
+  return tensors;
+}
+
+void release_all(std::vector<SavedTensor>& saved) {
+  for (SavedTensor& each : saved) each.release();
+}
+
+std::vector<TensorFacts> facts_of_all(TensorList tensors) {
+  return std::vector<TensorFacts>(tensors.begin(), tensors.end());
+}
+
+}  // namespace andon::autograd

@@ -1,0 +1,65 @@
+#include "andon/ops/tensor_from.h"
+
+#include "andon/core/make_tensor.h"
+#include "andon/core/promotion.h"
+
+namespace andon {
+
+TensorLiteral::TensorLiteral(std::initializer_list<TensorLiteral> rows)
+    : sizes_{static_cast<int64_t>(rows.size())} {
+  if (rows.size() > 0) sizes_.append(rows.begin()->sizes());
+  for (const TensorLiteral& row : rows) {
+    ANDON_CHECK_VALUE(row.sizes() == sizes().slice(1),
+                      "tensor: rows must have one shape, got {} and {}", sizes().slice(1),
+                      row.sizes());
+    values_.insert(values_.end(), row.values_.begin(), row.values_.end());
+  }
+}
+
+Tensor tensor(const TensorLiteral& data, TensorOptions options) {
+  Promotion inferred;
+  for (const Scalar value : data.values()) inferred.add(value);
+  const ScalarType dtype = options.dtype_opt().value_or(inferred.result());
+  const Tensor out = allocate("tensor", data.sizes(), dtype, kCPU);
+  char* next = static_cast<char*>(out.data_ptr());
+  for (const Scalar value : data.values()) {
+    if (is_integer(dtype)) value.check_fits("tensor", dtype);
+    value.store(next, dtype);
+    next += out.element_size();
+  }
+  return out.to(options.device()).set_requires_grad(options.requires_grad());
+}
+
+Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides,
+                 std::function<void(void*)> deleter, TensorOptions options) {
+  const ScalarType dtype = options.dtype();
+  int64_t bytes = 0;
+  ANDON_CHECK(
+      !multiply_overflows(checked_extent("from_blob", sizes, strides), element_size(dtype), bytes),
+      "from_blob: the storage size overflows int64 for shape {}", sizes);
+  ANDON_CHECK(data != nullptr || bytes == 0, "from_blob: the pointer must not be null for shape {}",
+              sizes);
+  ANDON_CHECK_VALUE(bytes == 0 || reinterpret_cast<uintptr_t>(data) % element_size(dtype) == 0,
+                    "from_blob: the memory must be aligned to the {} bytes of {}; copy it first",
+                    element_size(dtype), dtype);
+  std::shared_ptr<void> owner = deleter ? std::shared_ptr<void>(data, std::move(deleter)) : nullptr;
+  Storage storage =
+      StorageImpl::borrow(data, static_cast<size_t>(bytes), options.device(), std::move(owner));
+  return make_tensor("from_blob", std::move(storage), dtype, sizes, strides, 0)
+      .set_requires_grad(options.requires_grad());
+}
+
+Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter,
+                 TensorOptions options) {
+  return from_blob(data, sizes, contiguous_strides(sizes), std::move(deleter), options);
+}
+
+Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, TensorOptions options) {
+  return from_blob(data, sizes, strides, nullptr, options);
+}
+
+Tensor from_blob(void* data, IntArrayRef sizes, TensorOptions options) {
+  return from_blob(data, sizes, contiguous_strides(sizes), nullptr, options);
+}
+
+}  // namespace andon
