@@ -4,8 +4,10 @@
 #include <string>
 #include <typeinfo>
 
+#include "andon/core/platform/export.h"
+
 namespace andon::platform {
 
-std::string type_name(const std::type_info& type);
+ANDON_API std::string type_name(const std::type_info& type);
 
 }  // namespace andon::platform

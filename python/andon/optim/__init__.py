@@ -1,0 +1,9 @@
+"""Optimizers. Each step is one call of a fused C++ kernel per parameter group."""
+
+from .adagrad import Adagrad
+from .adam import Adam
+from .adamw import AdamW
+from .optimizer import Optimizer
+from .sgd import SGD
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer"]

@@ -1,0 +1,88 @@
+// The arithmetic of `andon.nn` that is not an op: initialisers, clipping and a few formulas.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "andon/nn/formulas.h"
+#include "andon/nn/init.h"
+#include "andon/nn/utils.h"
+#include "bindings.h"
+
+namespace andon::python {
+namespace {
+
+using Sizes = const std::vector<int64_t>&;
+using Tensors = const std::vector<Tensor>&;
+
+int64_t total_elements(Tensors tensors) {
+  int64_t count = 0;
+  for (const Tensor& tensor : tensors) count += tensor.numel();
+  return count;
+}
+
+// Binds a function whose first parameter is a list of tensors.
+template <class Result, class... Params>
+auto over_list(Result (*function)(TensorList, Params...)) {
+  return [function](Tensors tensors, Params... rest) {
+    const ReleaseGilFor released(total_elements(tensors));
+    return function(tensors, rest...);
+  };
+}
+
+void define_init(nb::module_& m) {
+  const auto tensor = nb::arg("tensor");
+  const auto generator = nb::arg("generator").none();
+  const auto gain = nb::arg("gain");
+  m.def("_init_gain", nn::init::calculate_gain);
+  m.def("_init_fans", nn::init::_calculate_fan_in_and_fan_out);
+  m.def("_init_eye", nn::init::eye_);
+  m.def("_init_dirac", nn::init::dirac_);
+  m.def("_init_weight_and_bias", nn::init::weight_and_bias_, tensor, nb::arg("bias").none());
+  m.def("_init_xavier_uniform", nn::init::xavier_uniform_, tensor, gain, generator);
+  m.def("_init_xavier_normal", nn::init::xavier_normal_, tensor, gain, generator);
+  m.def("_init_orthogonal", nn::init::orthogonal_, tensor, gain, generator);
+  m.def("_init_kaiming_uniform", nn::init::kaiming_uniform_, tensor, nb::arg("a"), nb::arg("mode"),
+        nb::arg("nonlinearity"), generator);
+  m.def("_init_kaiming_normal", nn::init::kaiming_normal_, tensor, nb::arg("a"), nb::arg("mode"),
+        nb::arg("nonlinearity"), generator);
+  m.def("_init_trunc_normal", nn::init::trunc_normal_, tensor, nb::arg("mean"), nb::arg("std"),
+        nb::arg("a"), nb::arg("b"), generator);
+  m.def("_init_sparse", nn::init::sparse_, tensor, nb::arg("sparsity"), nb::arg("std"), generator);
+}
+
+}  // namespace
+
+ANDON_PYTHON_SECTION(nn, m) {
+  define_init(m);
+
+  m.def("_zero_grad", [](Tensors parameters, bool set_to_none) {
+    nn::utils::zero_grad(parameters, set_to_none);
+  });
+  m.def("_total_norm", over_list(nn::utils::get_total_norm));
+  m.def("_clip_grads_with_norm", over_list(nn::utils::clip_grads_with_norm_));
+  m.def("_clip_grad_value", over_list(nn::utils::clip_grad_value_));
+  m.def("_parameters_to_vector", over_list(nn::utils::parameters_to_vector));
+  m.def("_vector_to_parameters", [](const Tensor& vector, Tensors parameters) {
+    nn::utils::vector_to_parameters(vector, parameters);
+  });
+
+  m.def("_weigh_losses", nn::formulas::weigh_losses);
+  m.def(
+      "_normalize",
+      [](const Tensor& input, double p, Sizes dims, double eps, const Tensor& out) {
+        const ReleaseGilFor released(input.numel());
+        return nn::formulas::normalize(input, p, dims, eps, out);
+      },
+      nb::arg("input"), nb::arg("p"), nb::arg("dims"), nb::arg("eps"), nb::arg("out").none());
+  m.def("_same_padding", [](Sizes kernel_size, Sizes dilation) {
+    return nn::formulas::same_padding(kernel_size, dilation);
+  });
+  m.def("_output_padding_for", [](Sizes input_size, Sizes output_size, Sizes kernel_size,
+                                  Sizes stride, Sizes padding, Sizes dilation) {
+    return nn::formulas::output_padding_for(input_size, output_size, kernel_size, stride, padding,
+                                            dilation);
+  });
+}
+
+}  // namespace andon::python

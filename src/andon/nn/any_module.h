@@ -1,0 +1,132 @@
+// A module whose type, and the signature of whose `forward`, are known only at run time.
+#pragma once
+
+#include <any>
+
+#include "andon/core/platform/type_name.h"
+#include "andon/nn/holder.h"
+
+namespace andon::nn {
+
+/// An argument or result of `AnyModule`.
+class AnyValue {
+ public:
+  template <class T>
+  requires(!std::is_same_v<T, AnyValue>) explicit AnyValue(T value) : value_(std::move(value)) {}
+
+  /// Null unless the value is exactly a `T`.
+  template <class T>
+  T* try_get() {
+    return std::any_cast<T>(&value_);
+  }
+  template <class T>
+  T& get() {
+    ANDON_CHECK_TYPE(try_get<T>() != nullptr, "forward: expected a value of type {}, got {}",
+                     platform::type_name(typeid(T)), platform::type_name(value_.type()));
+    return *try_get<T>();
+  }
+
+ private:
+  std::any value_;
+};
+
+/// Arguments must have exactly the types that `forward` declares. Its default arguments apply when
+/// it is given one tensor.
+class AnyModule {
+ public:
+  AnyModule() = default;
+  /// Takes a holder, a `shared_ptr` or a module by value.
+  template <class M>
+  requires(ModuleHandle<M> ||
+           std::is_base_of_v<Module, std::decay_t<M>>) explicit AnyModule(M&& module) {
+    auto shared = share_module(std::forward<M>(module));
+    invoke_ = invoke<typename decltype(shared)::element_type>;
+    module_ = std::move(shared);
+  }
+  template <class M>
+  AnyModule& operator=(std::shared_ptr<M> module) {
+    return *this = AnyModule(std::move(module));
+  }
+
+  template <class... Args>
+  AnyValue any_forward(Args&&... args) const {
+    std::vector<AnyValue> values;
+    (values.emplace_back(std::forward<Args>(args)), ...);
+    return invoke_(*ptr(), values);
+  }
+  template <class Result = Tensor, class... Args>
+  Result forward(Args&&... args) const {
+    return std::move(any_forward(std::forward<Args>(args)...).template get<Result>());
+  }
+
+  bool is_empty() const noexcept { return module_ == nullptr; }
+  const Module::Ptr& ptr() const {
+    ANDON_CHECK(!is_empty(), "this AnyModule is empty");
+    return module_;
+  }
+  /// These throw unless the module is an `M`. `get` also accepts the name of a holder.
+  template <class M>
+  std::shared_ptr<M> ptr() const {
+    auto typed = std::dynamic_pointer_cast<M>(ptr());
+    ANDON_CHECK_TYPE(typed != nullptr, "expected a {}, got {}", platform::type_name(typeid(M)),
+                     ptr()->name());
+    return typed;
+  }
+  template <class M>
+  decltype(auto) get() const {
+    if constexpr (requires { typename M::ContainedType; }) {
+      return M(ptr<typename M::ContainedType>());
+    } else {
+      return *ptr<M>();
+    }
+  }
+
+  AnyModule clone(const std::optional<Device>& device = std::nullopt) const {
+    AnyModule copy = *this;
+    if (module_) copy.module_ = module_->clone(device);
+    return copy;
+  }
+
+ private:
+  template <class... Params>
+  struct Signature {};
+  template <class Class, class Result, class... Params>
+  static Signature<Params...> signature_of(Result (Class::*)(Params...));
+  template <class Class, class Result, class... Params>
+  static Signature<Params...> signature_of(Result (Class::*)(Params...) const);
+
+  template <class M, class... Params>
+  static AnyValue invoke_as(M& module, std::vector<AnyValue>& args, Signature<Params...> /*tag*/) {
+    ANDON_CHECK_TYPE(args.size() == sizeof...(Params), "{}::forward takes {} arguments, got {}",
+                     module.name(), sizeof...(Params), args.size());
+    return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return AnyValue(HookRunner::call(
+          module, std::forward<Params>(args[kIndex].template get<std::decay_t<Params>>())...));
+    }
+    (std::index_sequence_for<Params...>());
+  }
+
+  template <class M>
+  static AnyValue invoke(Module& base, std::vector<AnyValue>& args) {
+    M& module = dynamic_cast<M&>(base);
+    constexpr bool kHasOneSignature = requires { signature_of(&M::forward); };
+    constexpr bool kTakesTensor = requires(Tensor input) { module.forward(std::move(input)); };
+    static_assert(
+        kHasOneSignature || kTakesTensor,
+        "the module needs one forward that is not a template, or one that takes a Tensor");
+    if constexpr (!kHasOneSignature) {
+      return invoke_as(module, args, Signature<Tensor>());
+    } else {
+      if constexpr (kTakesTensor) {
+        const bool is_one_tensor = args.size() == 1 && args[0].try_get<Tensor>() != nullptr;
+        if (is_one_tensor) return invoke_as(module, args, Signature<Tensor>());
+      }
+      return invoke_as(module, args, decltype(signature_of(&M::forward))());
+    }
+  }
+
+  Module::Ptr module_;
+  AnyValue (*invoke_)(Module&, std::vector<AnyValue>&) = nullptr;
+};
+
+}  // namespace andon::nn

@@ -1,0 +1,81 @@
+#include "andon/nn/modules/container.h"
+
+#include <ostream>
+
+namespace andon::nn {
+namespace {
+
+// A copy with the mode and hooks of `original`, and no children yet.
+template <class M>
+std::shared_ptr<M> childless_copy(const M& original) {
+  ANDON_CHECK(original.parameters(false).empty() && original.buffers(false).empty(),
+              "clone: a container cannot be cloned once it has tensors of its own");
+  auto copy = std::make_shared<M>(original);
+  for (const auto& child : original.named_children()) copy->unregister_module(child.key());
+  return copy;
+}
+
+}  // namespace
+
+SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> modules) {
+  for (const NamedAnyModule& named : modules) append(named.name, named.module);
+}
+
+void SequentialImpl::append(std::string name, AnyModule module) {
+  register_module(std::move(name), module.ptr());
+  modules_.push_back(std::move(module));
+}
+
+AnyValue SequentialImpl::forward_rest(AnyValue value) const {
+  for (size_t i = 1; i < modules_.size(); ++i) value = modules_[i].any_forward(std::move(value));
+  return value;
+}
+
+Module::Ptr SequentialImpl::clone(const std::optional<Device>& device) const {
+  const auto copy = childless_copy(*this);
+  copy->modules_.clear();
+  for (size_t i = 0; i < modules_.size(); ++i) {
+    copy->append(named_children()[i].key(), modules_[i].clone(device));
+  }
+  return copy;
+}
+
+void SequentialImpl::pretty_print(std::ostream& stream) const { stream << "Sequential"; }
+
+void ModuleListImpl::place(size_t index, const Ptr& module) {
+  ANDON_CHECK_INDEX(index <= size(), "index {} is out of range for {} modules", index, size());
+  register_module(std::to_string(size()), module);
+  modules_.insert(modules_.begin() + static_cast<ptrdiff_t>(index), module);
+  for (size_t i = index; i < size(); ++i) replace_module(std::to_string(i), modules_[i]);
+}
+
+Module::Ptr ModuleListImpl::clone(const std::optional<Device>& device) const {
+  const auto copy = childless_copy(*this);
+  copy->modules_.clear();
+  for (const Ptr& module : modules_) copy->push_back(module->clone(device));
+  return copy;
+}
+
+void ModuleListImpl::pretty_print(std::ostream& stream) const { stream << "ModuleList"; }
+
+Module::Ptr ModuleDictImpl::pop(const std::string& key) {
+  Ptr module = (*this)[key];
+  unregister_module(key);
+  return module;
+}
+
+void ModuleDictImpl::clear() {
+  for (const std::string& key : keys()) unregister_module(key);
+}
+
+Module::Ptr ModuleDictImpl::clone(const std::optional<Device>& device) const {
+  const auto copy = childless_copy(*this);
+  for (const auto& [key, module] : *this) copy->insert(key, module->clone(device));
+  return copy;
+}
+
+void ModuleDictImpl::pretty_print(std::ostream& stream) const { stream << "ModuleDict"; }
+
+void FunctionalImpl::pretty_print(std::ostream& stream) const { stream << "Functional()"; }
+
+}  // namespace andon::nn
