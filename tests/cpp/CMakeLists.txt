@@ -14,3 +14,5 @@ foreach(source ${test_sources})
   endif()
   target_sources(${folder}_test PRIVATE ${source})
 endforeach()
+
+target_compile_definitions(serialize_test PRIVATE ANDON_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
