@@ -53,7 +53,7 @@ void check_probabilities(const char* op, const char* name, const Tensor& values)
 
 // A certain but wrong prediction would otherwise give an infinite loss and gradient.
 constexpr double kLowestLog = -100;
-constexpr double kLowestVariance = 1e-12;
+constexpr float kLowestVariance = 1e-12F;
 
 }  // namespace
 

@@ -9,8 +9,9 @@
 #define ANDON_KERNELS_CPU_FOLD_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
-#include <limits>
 
 #include "andon/core/allocator.h"
 #include "andon/core/parallel.h"
@@ -56,6 +57,30 @@ struct Part {
     count == Vec<T>::kLanes ? value.store(array + at) : value.store(array + at, count);
   }
 };
+
+/// A `Part` that fetches ahead along its row: a walk down columns opens more streams than the
+/// processor follows by itself.
+template <class T>
+struct Prefetching {
+  Part<T> part;
+
+  HWY_INLINE Vec<T> load(const T* array) const { return part.load(fetched(array)); }
+  HWY_INLINE void store(T* array, Vec<T> value) const { part.store(fetched(array), value); }
+
+ private:
+  template <class Pointer>
+  HWY_INLINE Pointer fetched(Pointer array) const {
+    constexpr int64_t kAheadBytes = 128;
+    hwy::Prefetch(reinterpret_cast<const char*>(array + part.at) + kAheadBytes);
+    return array;
+  }
+};
+
+/// For an array that may be null.
+template <class T, class Cursor>
+HWY_INLINE Vec<T> load_or(Cursor at, const T* array, int otherwise) {
+  return array ? at.load(array) : Vec<T>(otherwise);
+}
 
 /// The terms of a plain array.
 template <class T>
@@ -167,7 +192,7 @@ struct Strip {
 
   template <class Body>
   HWY_INLINE void each(Body body) const {
-    for (int64_t i = 0; i < length; ++i) body(Part<T>{i * stride, width});
+    for (int64_t i = 0; i < length; ++i) body(Prefetching<T>{{i * stride, width}});
   }
 
   /// `length` must be positive.

@@ -27,6 +27,14 @@ const int64_t* find_outside(const Strided& positions, int64_t lowest, int64_t li
   const int64_t* found = nullptr;
   plan.for_each_row(0, plan.numel(), [&](const LoopPlan<1>::Steps& at, int64_t count) {
     const int64_t* next = positions.as<int64_t>() + at[0];
+    // A position outside makes one of the differences negative. This form vectorises.
+    uint64_t signs = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto position = static_cast<uint64_t>(next[i * step]);
+      signs |= (position - static_cast<uint64_t>(lowest)) |
+               (static_cast<uint64_t>(limit - 1) - position);
+    }
+    if (signs >> 63 == 0) return;
     for (int64_t i = 0; i < count && found == nullptr; ++i, next += step) {
       if (*next < lowest || *next >= limit) found = next;
     }
@@ -58,11 +66,14 @@ void walk(const Plan& plan, int64_t first, int64_t last, const Picked& picked, c
         T* table = picked.table.as<T>() + at[0];
         const int64_t* positions = picked.positions.as<int64_t>() + at[1];
         T* other = dense.as<T>() + at[2];
-        if (steps == Plan::Steps{1, 0, 1}) {
+        const auto [table_step, position_step, other_step] = steps;
+        if (table_step == 1 && position_step == 0 && other_step == 1) {
           table += offset_of(*positions, stride, wrap);
           for (int64_t i = 0; i < count; ++i) move(table[i], other[i]);
+        } else if (table_step == 0 && position_step == 1 && other_step == 1 && stride == 1) {
+          for (int64_t i = 0; i < count; ++i)
+            move(table[offset_of(positions[i], 1, wrap)], other[i]);
         } else {
-          const auto [table_step, position_step, other_step] = steps;
           for (int64_t i = 0; i < count; ++i) {
             move(table[i * table_step + offset_of(positions[i * position_step], stride, wrap)],
                  other[i * other_step]);

@@ -51,11 +51,6 @@ struct Gradients {
   T* bias;
 };
 
-template <class T, class Cursor>
-HWY_INLINE Vec<T> load_or(Cursor at, const T* array, int otherwise) {
-  return array ? at.load(array) : Vec<T>(otherwise);
-}
-
 template <class T>
 HWY_INLINE T squared_deviations(Row<T> row, const T* x, T mean) {
   return row.fold([=](auto at) HWY_ATTR {
@@ -89,7 +84,10 @@ class BatchNorm : Operands<T> {
         rstd[c] = reciprocal_deviation<T>(static_cast<const T*>(running.variance)[c], eps);
       }
     }
-    if (plane_.length == 1) return forward_columns(out, bias, eps, running);
+    if (plane_.length == 1 || (training_ && has_small_planes())) {
+      return for_each_group([&](const Group& group)
+                                HWY_ATTR { forward_columns(group, out, bias, eps, running); });
+    }
     if (!training_) {
       return for_each_item(lines.outer * channels_, plane_.length, [&](int64_t p) HWY_ATTR {
         normalize_plane(out, bias, p % channels_, p * plane_.length);
@@ -110,7 +108,10 @@ class BatchNorm : Operands<T> {
   }
 
   void backward(const Gradients<T>& out, const T* grad) const {
-    if (plane_.length == 1) return backward_columns(out, grad);
+    if (has_small_planes()) {
+      return for_each_group([&](const Group& group)
+                                HWY_ATTR { backward_columns(group, out, grad); });
+    }
     for_each_item(channels_, kCost * lines.count(), [&](int64_t c) HWY_ATTR {
       const T center = mean[c];
       double total = 0;
@@ -180,61 +181,120 @@ class BatchNorm : Operands<T> {
             scale_of(c)};
   }
 
-  // With planes of one element, as for channels-last inputs, the vectors run across channels.
+  // Small planes, and above all the single elements of channels-last inputs, would leave vectors
+  // half empty. Adjacent channels are then taken together, as the columns of a matrix with a row
+  // per sample, and each channel's coefficients are repeated for its columns.
 
-  Lines columns() const { return {lines.dtype, 1, lines.outer, channels_}; }
+  bool has_small_planes() const {
+    // The repeating must be paid for by several samples.
+    return plane_.length == 1 || (plane_.length <= 256 && lines.outer >= 16);
+  }
 
-  void forward_columns(T* out, const T* bias, double eps, const RunningStats& running) const {
-    const int64_t width = channels_;
-    const T* x = input;
-    const T* center = mean;
-    const Scratch<T> work(width);
+  struct Group {
+    int64_t first_channel;
+    int64_t end_channel;
+    int64_t start;
+    Lines columns;
+  };
+
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    constexpr int64_t kColumns = 512;
+    const int64_t size = plane_.length == 1 ? channels_ : kColumns / plane_.length;
+    for_each_item(pieces(channels_, size), kCost * size * lines.count(), [&](int64_t i) HWY_ATTR {
+      const int64_t first = i * size;
+      const int64_t end = std::min(first + size, channels_);
+      body(Group{first,
+                 end,
+                 first * plane_.length,
+                 {lines.dtype, 1, lines.outer, (end - first) * plane_.length}});
+    });
+  }
+
+  T* columns_of(const Group& group, int64_t c, T* array) const {
+    return array + (c - group.first_channel) * plane_.length;
+  }
+  double total_of(const Group& group, int64_t c, T* sums) const {
+    const T* own = columns_of(group, c, sums);
+    return plane_.length == 1 ? *own : plane_.fold(Elements<T>{own});
+  }
+  void repeat(const Group& group, int64_t c, T* array, T value) const {
+    T* own = columns_of(group, c, array);
+    if (plane_.length == 1) {
+      *own = value;
+    } else {
+      plane_.each([=](auto at) HWY_ATTR { at.store(own, Vec<T>(value)); });
+    }
+  }
+
+  void forward_columns(const Group& group, T* out, const T* bias, double eps,
+                       const RunningStats& running) const {
+    const int64_t width = group.columns.inner;
+    const int64_t stride = channels_ * plane_.length;
+    const T* x = input + group.start;
+    T* y = out + group.start;
+    const Scratch<T> work(3 * width);
+    T* center = work.data();
+    T* scale = center + width;
+    T* shift = scale + width;
+    if (training_) fold_columns(group.columns, center, ColumnElements<T>{x, stride});
+    for (int64_t c = group.first_channel; c < group.end_channel; ++c) {
+      if (training_) mean[c] = static_cast<T>(total_of(group, c, center) / count_);
+      repeat(group, c, center, mean[c]);
+    }
     if (training_) {
-      fold_columns(columns(), mean, ColumnElements<T>{x, width});
-      for (int64_t c = 0; c < width; ++c) mean[c] = static_cast<T>(mean[c] / count_);
-      fold_columns(columns(), work.data(), [=](int64_t, int64_t row, auto at) HWY_ATTR {
-        const Vec<T> deviation = at.load(x + row * width) - at.load(center);
+      fold_columns(group.columns, scale, [=](int64_t, int64_t row, auto at) HWY_ATTR {
+        const Vec<T> deviation = at.load(x + row * stride) - at.load(center);
         return deviation * deviation;
       });
-      for (int64_t c = 0; c < width; ++c) record(c, work[c], eps, running);
     }
-    for (int64_t c = 0; c < width; ++c) work[c] = scale_of(c);
-    for_each_item(lines.outer, width, [=, scale = work.data()](int64_t row) HWY_ATTR {
+    for (int64_t c = group.first_channel; c < group.end_channel; ++c) {
+      if (training_) record(c, total_of(group, c, scale), eps, running);
+      repeat(group, c, scale, scale_of(c));
+      repeat(group, c, shift, bias ? bias[c] : 0);
+    }
+    for_each_item(lines.outer, width, [=](int64_t row) HWY_ATTR {
       Row<T>{width}.each([=](auto at) HWY_ATTR {
-        at.store(out + row * width, (at.load(x + row * width) - at.load(center)) * at.load(scale) +
-                                        load_or(at, bias, 0));
+        at.store(y + row * stride,
+                 (at.load(x + row * stride) - at.load(center)) * at.load(scale) + at.load(shift));
       });
     });
   }
 
-  void backward_columns(const Gradients<T>& out, const T* grad) const {
-    const int64_t width = channels_;
-    const T* x = input;
-    const T* center = mean;
-    const Scratch<T> work(3 * width);
-    T* offset = work.data();
+  void backward_columns(const Group& group, const Gradients<T>& out, const T* grad) const {
+    const int64_t width = group.columns.inner;
+    const int64_t stride = channels_ * plane_.length;
+    const T* x = input + group.start;
+    const T* dy = grad + group.start;
+    const Scratch<T> work(4 * width);
+    T* center = work.data();
+    T* offset = center + width;
     T* tilt = offset + width;
     T* scale = tilt + width;
-    fold_columns(columns(), offset, ColumnElements<T>{grad, width});
-    fold_columns(columns(), tilt, [=](int64_t, int64_t row, auto at) HWY_ATTR {
-      return at.load(grad + row * width) * (at.load(x + row * width) - at.load(center));
+    for (int64_t c = group.first_channel; c < group.end_channel; ++c)
+      repeat(group, c, center, mean[c]);
+    fold_columns(group.columns, tilt, [=](int64_t, int64_t row, auto at) HWY_ATTR {
+      return at.load(dy + row * stride) * (at.load(x + row * stride) - at.load(center));
     });
-    for (int64_t c = 0; c < width; ++c) {
-      const Slope slope = finish_channel(out, c, offset[c], tilt[c]);
-      offset[c] = slope.offset;
-      tilt[c] = slope.tilt;
-      scale[c] = slope.scale;
+    fold_columns(group.columns, offset, ColumnElements<T>{dy, stride});
+    for (int64_t c = group.first_channel; c < group.end_channel; ++c) {
+      const Slope slope =
+          finish_channel(out, c, total_of(group, c, offset), total_of(group, c, tilt));
+      repeat(group, c, offset, slope.offset);
+      repeat(group, c, tilt, slope.tilt);
+      repeat(group, c, scale, slope.scale);
     }
     if (!out.input) return;
-    for_each_item(
-        lines.outer, width, [=, dx = out.input, training = training_](int64_t row) HWY_ATTR {
-          const int64_t start = row * width;
-          Row<T>{width}.each([=](auto at) HWY_ATTR {
-            at.store(dx + start, input_gradient(training, at.load(grad + start),
-                                                at.load(x + start) - at.load(center),
-                                                at.load(offset), at.load(tilt), at.load(scale)));
-          });
-        });
+    for_each_item(lines.outer, width,
+                  [=, dx = out.input + group.start, training = training_](int64_t row) HWY_ATTR {
+                    const int64_t start = row * stride;
+                    Row<T>{width}.each([=](auto at) HWY_ATTR {
+                      at.store(dx + start,
+                               input_gradient(training, at.load(dy + start),
+                                              at.load(x + start) - at.load(center), at.load(offset),
+                                              at.load(tilt), at.load(scale)));
+                    });
+                  });
   }
 
   int64_t channels_;

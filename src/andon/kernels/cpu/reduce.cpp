@@ -205,7 +205,7 @@ void locate_as(const Lines& lines, int64_t* out, const T* input, const T* values
     for (int64_t i = lines.length - 1; i >= 0; --i) {
       const T* x = start + i * lines.inner;
       for (int64_t c = 0; c < count; ++c)
-        found[c] = (x[c] == wanted[c]) | (x[c] != x[c]) ? i : found[c];
+        found[c] = ((x[c] == wanted[c]) | (x[c] != x[c])) ? i : found[c];
     }
     std::copy_n(found, count, out + line);
   });

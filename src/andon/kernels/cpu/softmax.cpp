@@ -30,49 +30,62 @@ struct Larger {
   }
 };
 
+// Each step on a short row waits for the one before. Taking a group of rows through the steps
+// together gives the processor something else to do meanwhile.
+constexpr int64_t kGroup = 8;
+
 template <class T>
 struct Exponentials {
   Vec<T> shift;
   Vec<T> total;
 };
 
-/// Writes `exp(x - shift)`, where `shift` is the line's maximum, and sums that.
+/// Writes `exp(x - shift)`, where `shift` is the line's maximum, and sums that. For `count` lines,
+/// which are consecutive rows if there are several.
 template <class T, class Line>
-HWY_INLINE Exponentials<T> exponentiate(Line line, T* out, const T* x) {
-  const Vec<T> shift = line.template fold<Larger>(Elements<T>{x});
-  line.each([=](auto at) HWY_ATTR { at.store(out, exp(at.load(x) - shift)); });
-  return {shift, line.fold(Elements<T>{out})};
+HWY_INLINE void exponentiate(Line line, int64_t count, Exponentials<T>* sums, T* out, const T* x) {
+  for (int64_t i = 0; i < count; ++i)
+    sums[i].shift = line.template fold<Larger>(Elements<T>{x + i * line.length});
+  for (int64_t i = 0; i < count; ++i) {
+    line.each([shift = sums[i].shift, from = x + i * line.length, to = out + i * line.length](
+                  auto at) HWY_ATTR { at.store(to, exp(at.load(from) - shift)); });
+  }
+  for (int64_t i = 0; i < count; ++i) sums[i].total = line.fold(Elements<T>{out + i * line.length});
 }
 
-/// Calls `body(line, offset of its start)` with every `Row`, or with every `Strip` of columns.
+/// Calls `body(line, start, count)` with groups of `count` rows, or with each `Strip` of columns.
 template <class T, class Body>
-void for_each_line(const Lines& lines, const Body& body) {
+void for_each_line(const Lines& lines, int64_t group, const Body& body) {
   if (lines.inner == 1) {
-    return for_each_item(lines.outer, kCost * lines.length,
-                         [&](int64_t i) HWY_ATTR { body(Row<T>{lines.length}, i * lines.length); });
+    return for_each_item(pieces(lines.outer, group), kCost * group * lines.length,
+                         [&](int64_t i) HWY_ATTR {
+                           body(Row<T>{lines.length}, i * group * lines.length,
+                                std::min(group, lines.outer - i * group));
+                         });
   }
   constexpr int64_t kLanes = Vec<T>::kLanes;
   const int64_t strips = pieces(lines.inner, kLanes);
   for_each_item(lines.outer * strips, kCost * lines.length * kLanes, [&](int64_t task) HWY_ATTR {
     const int64_t column = task % strips * kLanes;
     body(Strip<T>{lines.length, lines.inner, std::min(kLanes, lines.inner - column)},
-         task / strips * lines.length * lines.inner + column);
+         task / strips * lines.length * lines.inner + column, 1);
   });
 }
 
 void forward(const Lines& lines, bool logarithm, void* out, const void* input) {
+  const int64_t group = std::clamp<int64_t>(1024 / lines.length, 1, kGroup);
   dispatch_float("softmax", lines.dtype, [&]<class T>(TypeTag<T>) HWY_ATTR {
-    for_each_line<T>(lines, [=](auto line, int64_t start) HWY_ATTR {
+    for_each_line<T>(lines, group, [=](auto line, int64_t start, int64_t count) HWY_ATTR {
       const T* x = static_cast<const T*>(input) + start;
       T* y = static_cast<T*>(out) + start;
-      const Exponentials<T> sums = exponentiate(line, y, x);
-      if (logarithm) {
-        const Vec<T> shift = sums.shift;
-        const Vec<T> log_total = log(sums.total);
-        line.each([=](auto at) HWY_ATTR { at.store(y, at.load(x) - shift - log_total); });
-      } else {
-        const Vec<T> scale = T{1} / sums.total;
-        line.each([=](auto at) HWY_ATTR { at.store(y, at.load(y) * scale); });
+      Exponentials<T> sums[kGroup];
+      exponentiate(line, count, sums, y, x);
+      for (int64_t i = 0; i < count; ++i)
+        sums[i].total = logarithm ? log(sums[i].total) : T{1} / sums[i].total;
+      for (int64_t i = 0; i < count; ++i, x += line.length, y += line.length) {
+        line.each([=, shift = sums[i].shift, total = sums[i].total](auto at) HWY_ATTR {
+          at.store(y, logarithm ? at.load(x) - shift - total : at.load(y) * total);
+        });
       }
     });
   });
@@ -80,7 +93,7 @@ void forward(const Lines& lines, bool logarithm, void* out, const void* input) {
 
 void backward(const Lines& lines, bool logarithm, void* out, const void* grad, const void* result) {
   dispatch_float("softmax", lines.dtype, [&]<class T>(TypeTag<T>) HWY_ATTR {
-    for_each_line<T>(lines, [=](auto line, int64_t start) HWY_ATTR {
+    for_each_line<T>(lines, 1, [=](auto line, int64_t start, int64_t /*count*/) HWY_ATTR {
       const T* dy = static_cast<const T*>(grad) + start;
       const T* y = static_cast<const T*>(result) + start;
       T* dx = static_cast<T*>(out) + start;
@@ -137,14 +150,15 @@ class ClassLossRows {
       const T scale = grad[loss_.reduction == LossReduction::None ? i : 0] / divisor_;
       const T target_mass = on_target_ * weight_of(target);
       if (loss_.from_logits) {
-        const T total = first_lane(exponentiate(row_, dx, scores(i)).total);
-        const T factor = scale * (target_mass + on_all_ * all_weights) / total;
+        Exponentials<T> sums;
+        exponentiate(row_, 1, &sums, dx, scores(i));
+        const T factor = scale * (target_mass + on_all_ * all_weights) / first_lane(sums.total);
         row_.each([=](auto at) HWY_ATTR { at.store(dx, at.load(dx) * factor); });
       }
       if (on_all_ != 0) {
         const T spread = scale * on_all_;
-        row_.each([=, this](auto at)
-                      HWY_ATTR { at.store(dx, at.load(dx) - weights(at) * spread); });
+        row_.each([=, weight = weight_](auto at)
+                      HWY_ATTR { at.store(dx, at.load(dx) - load_or(at, weight, 1) * spread); });
       }
       dx[target] -= scale * target_mass;
     });
@@ -153,10 +167,6 @@ class ClassLossRows {
  private:
   const T* scores(int64_t i) const { return static_cast<const T*>(loss_.scores) + i * row_.length; }
   T weight_of(int64_t target) const { return weight_ ? weight_[target] : 1; }
-  template <class Cursor>
-  HWY_INLINE Vec<T> weights(Cursor at) const {
-    return weight_ ? at.load(weight_) : Vec<T>(1);
-  }
 
   void write_losses(T* losses) const {
     const int64_t cost = loss_.from_logits ? kCost * (row_.length + 16) : 4;
@@ -172,15 +182,17 @@ class ClassLossRows {
     const T* x = scores(i);
     const int64_t target = loss_.targets[i];
     if (!loss_.from_logits) return smoothed(x, target, 0, 0);
-    const Exponentials<T> sums = exponentiate(row_, work, x);
+    Exponentials<T> sums;
+    exponentiate(row_, 1, &sums, work, x);
     return smoothed(x, target, first_lane(sums.shift), first_lane(log(sums.total)));
   }
 
   T smoothed(const T* x, int64_t target, T shift, T log_total) const {
     const T plain = weight_of(target) * (log_total - (x[target] - shift));
     if (on_all_ == 0) return plain;
-    const T all = row_.fold(
-        [=, this](auto at) HWY_ATTR { return weights(at) * (log_total - (at.load(x) - shift)); });
+    const T all = row_.fold([=, weight = weight_](auto at) HWY_ATTR {
+      return load_or(at, weight, 1) * (log_total - (at.load(x) - shift));
+    });
     return on_target_ * plain + on_all_ * all;
   }
 
