@@ -17,6 +17,14 @@ def torch():
     return module
 
 
+@pytest.fixture(params=["andon", pytest.param("torch", marks=pytest.mark.parity)])
+def lib(request):
+    """Runs a test under andon, and under PyTorch too, which shows that it expects the right thing."""
+    if request.param == "torch":
+        return request.getfixturevalue("torch")
+    return importlib.import_module("andon")
+
+
 def pytest_addoption(parser):
     # Options of their own, so that a developer's -m narrows the selection instead of replacing it.
     parser.addoption("--only-parity", action="store_true", help="only tests that need PyTorch")
