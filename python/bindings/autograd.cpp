@@ -25,9 +25,8 @@ nb::tuple tuple_of(TensorList tensors) {
 }
 
 Tensor gradient_from(nb::handle object, const char* source) {
-  ANDON_CHECK_TYPE(object.is_none() || is_tensor(object.ptr()),
-                   "backward: {} must return tensors or None, got {}", source,
-                   type_name(object.ptr()));
+  ANDON_CHECK(object.is_none() || is_tensor(object.ptr()),
+              "backward: {} must return tensors or None, got {}", source, type_name(object.ptr()));
   return object.is_none() ? Tensor() : unwrap(object.ptr());
 }
 

@@ -21,7 +21,7 @@ int64_t to_int64(PyObject* integer) {
   int overflow = 0;
   const int64_t value = PyLong_AsLongLongAndOverflow(integer, &overflow);
   if (overflow != 0) {
-    PyErr_Format(PyExc_OverflowError, "an integer must fit in int64, got %R", integer);
+    PyErr_Format(PyExc_ValueError, "an integer must fit in int64, got %R", integer);
     throw_python_error();
   }
   return value;

@@ -10,7 +10,9 @@ import andon
 
 def function(lib, forward, backward, **more):
     methods = {"forward": forward, "backward": backward, **more}
-    return type("Custom", (lib.autograd.Function,), {k: staticmethod(f) for k, f in methods.items()})
+    return type(
+        "Custom", (lib.autograd.Function,), {k: staticmethod(f) for k, f in methods.items()}
+    )
 
 
 def leaf(lib):
@@ -97,7 +99,7 @@ def test_mark_dirty_on_a_view(lib):
         (lambda ctx, grad: grad, RuntimeError),
         (lambda ctx, grad: (grad, grad), RuntimeError),
         (lambda ctx, grad: (grad.repeat(2), None), RuntimeError),
-        (lambda ctx, grad: (1.0, None), TypeError),
+        (lambda ctx, grad: (1.0, None), RuntimeError),
         (lambda ctx, grad: 1 / 0, ZeroDivisionError),
     ],
 )
@@ -133,7 +135,9 @@ def test_once_differentiable(lib):
         grad.sum().backward()
 
 
-@pytest.mark.parametrize("keep", [lambda ctx, y: ctx.save_for_backward(y), lambda ctx, y: setattr(ctx, "y", y)])
+@pytest.mark.parametrize(
+    "keep", [lambda ctx, y: ctx.save_for_backward(y), lambda ctx, y: setattr(ctx, "y", y)]
+)
 def test_keeping_the_output_does_not_leak(keep):
     contexts = []
 

@@ -50,7 +50,8 @@ def gradients(lib, seed):
     try:
         return [g.tolist() for g in lib.autograd.grad(random_program(lib, seed, x, w), (x, w))]
     except RuntimeError as error:
-        assert "modified by an inplace operation" in str(error)
+        # PyTorch also refuses a few programs that are valid.
+        assert lib is not andon or "modified by an inplace operation" in str(error)
         return None
 
 

@@ -106,7 +106,8 @@ def test_bad_keys(lib, key, error):
         x[key]
     with pytest.raises(error):
         x[key] = 1
-    assert not x.any()
+    # PyTorch writes up to the first bad index.
+    assert lib is not andon or not x.any()
 
 
 def test_overlapping_assignment_is_refused(lib):

@@ -87,6 +87,7 @@ class Printer {
   }
 
   void choose_notation(const std::vector<Scalar>& values) {
+    if (values.empty()) return;
     double least = INFINITY;
     double most = 0;
     for (const Scalar value : values) {
