@@ -21,3 +21,9 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_compile_options(-march=x86-64-v2 -mtune=generic)
 endif()
+
+if(ANDON_SANITIZE)
+  add_compile_options(-fsanitize=${ANDON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+    -g1)
+  add_link_options(-fsanitize=${ANDON_SANITIZE})
+endif()

@@ -1,4 +1,4 @@
-# The shared library, andon::andon.
+# The shared library, andon::andon, and the LibTorch headers over it, andon::torch_compat.
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -12,13 +12,25 @@ add_dependencies(andon andon_codegen)
 
 target_include_directories(andon PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
-  $<BUILD_INTERFACE:${ANDON_GENERATED_DIR}>)
+  $<BUILD_INTERFACE:${ANDON_GENERATED_DIR}>
+  $<INSTALL_INTERFACE:andon/include>)
 target_include_directories(andon SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_compile_features(andon PUBLIC cxx_std_20)
 target_compile_definitions(andon PRIVATE ANDON_BUILDING_LIBRARY)
 target_compile_options(andon PRIVATE -fno-semantic-interposition)
 target_link_options(andon PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(andon PRIVATE Threads::Threads fmt::fmt-header-only ZLIB::ZLIB)
+if(ANDON_SANITIZE)
+  target_link_options(andon INTERFACE -fsanitize=${ANDON_SANITIZE})
+endif()
+
+add_library(andon_torch_compat INTERFACE)
+add_library(andon::torch_compat ALIAS andon_torch_compat)
+set_target_properties(andon_torch_compat PROPERTIES EXPORT_NAME torch_compat)
+target_include_directories(andon_torch_compat INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/compat>
+  $<INSTALL_INTERFACE:andon/include/andon/compat>)
+target_link_libraries(andon_torch_compat INTERFACE andon)
 
 set(kernel_options -O3 -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

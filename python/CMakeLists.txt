@@ -1,7 +1,9 @@
 # The extension module, and an importable package in <build>/python/andon that links to the sources.
 
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+if(NOT EXISTS "${nanobind_DIR}")
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/andon)
@@ -9,11 +11,33 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/andon)
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_DOMAIN andon NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_C PRIVATE andon::andon)
-set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 
+# A folder of stubs alone does not hide the module of the same name from `import`.
+set(stubs ${package}/_C)
+add_custom_command(
+  OUTPUT ${stubs}/__init__.pyi ${stubs}/_functions.pyi ${stubs}/_methods.pyi ${stubs}/_ops.pyi
+  COMMAND Python::Interpreter -B -m codegen.stubs ${PROJECT_SOURCE_DIR} ${stubs}
+  COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/bindings/_C.pyi ${stubs}/__init__.pyi
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools
+  DEPENDS ${schemas} ${codegen_inputs} bindings/_C.pyi
+  COMMENT "Generating the type stubs")
+add_custom_target(andon_stubs DEPENDS ${stubs}/__init__.pyi)
+add_dependencies(_C andon_stubs)
+
+file(GLOB old_entries ${package}/*)
+foreach(entry ${old_entries})
+  if(IS_SYMLINK ${entry} AND NOT EXISTS ${entry})
+    file(REMOVE ${entry})
+  endif()
+endforeach()
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/andon andon/*)
 list(REMOVE_ITEM entries __pycache__)
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/andon/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+
+install(TARGETS _C LIBRARY DESTINATION andon)
+install(DIRECTORY andon DESTINATION . PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${stubs} DESTINATION andon)

@@ -19,13 +19,11 @@ CHECKED = (ROOT / "src", ROOT / "python")
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 # The flags that affect parsing. The others include some that only g++ knows.
 KEPT_FLAGS = ("-D", "-I", "-std=", "-march=", "/")
-# Highway would otherwise repeat each kernel, and each finding, for every instruction set.
-EXTRA_FLAGS = ["-DHWY_COMPILE_ONLY_STATIC", "-w"]
 
 
 def parse_flags(command: str) -> list[str]:
     words = shlex.split(command.partition(" -o ")[0])[1:]
-    return [w for w in words if w == "-isystem" or w.startswith(KEPT_FLAGS)] + EXTRA_FLAGS
+    return [w for w in words if w == "-isystem" or w.startswith(KEPT_FLAGS)] + ["-w"]
 
 
 @cache

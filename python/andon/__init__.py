@@ -1,97 +1,109 @@
 """andon: a training framework with PyTorch's API, fast on CPUs, with the same bits everywhere."""
 
-# ruff: noqa: F401, F403, I001
+# `x as x` tells type checkers that a name is exported.
+# ruff: noqa: F403, I001
 
-from math import e, inf, nan, pi
+from math import e as e, inf as inf, nan as nan, pi as pi
 from typing import TYPE_CHECKING, Any
 
 from ._C import (
-    are_deterministic_algorithms_enabled,
-    can_cast,
-    get_default_dtype,
-    get_num_threads,
-    is_anomaly_enabled,
-    is_deterministic,
-    is_deterministic_algorithms_warn_only_enabled,
-    is_grad_enabled,
-    is_inference_mode_enabled,
-    promote_types,
-    set_default_dtype,
-    set_deterministic,
-    set_num_threads,
-    use_deterministic_algorithms,
+    are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+    can_cast as can_cast,
+    get_default_dtype as get_default_dtype,
+    get_num_threads as get_num_threads,
+    is_anomaly_enabled as is_anomaly_enabled,
+    is_deterministic as is_deterministic,
+    is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
+    is_grad_enabled as is_grad_enabled,
+    is_inference_mode_enabled as is_inference_mode_enabled,
+    promote_types as promote_types,
+    set_default_dtype as set_default_dtype,
+    set_deterministic as set_deterministic,
+    set_num_threads as set_num_threads,
+    use_deterministic_algorithms as use_deterministic_algorithms,
 )
 from ._C._functions import *
-from ._creation import as_tensor, from_numpy, frombuffer, tensor
+from ._creation import (
+    as_tensor as as_tensor,
+    from_numpy as from_numpy,
+    frombuffer as frombuffer,
+    tensor as tensor,
+)
 from ._dtypes import *
-from ._exchange import from_dlpack, to_dlpack
+from ._exchange import from_dlpack as from_dlpack, to_dlpack as to_dlpack
 from ._functional import (  # type: ignore[assignment]
-    broadcast_shapes,
-    broadcast_tensors,
-    compile,
-    get_default_device,
-    is_complex,
-    is_floating_point,
-    is_inference,
-    is_nonzero,
-    is_tensor,
-    numel,
-    set_printoptions,
+    broadcast_shapes as broadcast_shapes,
+    broadcast_tensors as broadcast_tensors,
+    compile as compile,
+    get_default_device as get_default_device,
+    is_complex as is_complex,
+    is_floating_point as is_floating_point,
+    is_inference as is_inference,
+    is_nonzero as is_nonzero,
+    is_tensor as is_tensor,
+    numel as numel,
+    set_printoptions as set_printoptions,
 )
 from ._legacy_tensors import (
-    BFloat16Tensor,
-    BoolTensor,
-    ByteTensor,
-    CharTensor,
-    DoubleTensor,
-    FloatTensor,
-    HalfTensor,
-    IntTensor,
-    LongTensor,
-    ShortTensor,
-    set_default_tensor_type,
+    BFloat16Tensor as BFloat16Tensor,
+    BoolTensor as BoolTensor,
+    ByteTensor as ByteTensor,
+    CharTensor as CharTensor,
+    DoubleTensor as DoubleTensor,
+    FloatTensor as FloatTensor,
+    HalfTensor as HalfTensor,
+    IntTensor as IntTensor,
+    LongTensor as LongTensor,
+    ShortTensor as ShortTensor,
+    set_default_tensor_type as set_default_tensor_type,
 )
-from ._tensor import Tensor
+from ._tensor import Tensor as Tensor
 from ._types import (
-    OutOfMemoryError,
-    Size,
-    channels_last,
-    channels_last_3d,
-    contiguous_format,
-    device,
-    dtype,
-    layout,
-    memory_format,
-    preserve_format,
-    strided,
+    OutOfMemoryError as OutOfMemoryError,
+    Size as Size,
+    channels_last as channels_last,
+    channels_last_3d as channels_last_3d,
+    contiguous_format as contiguous_format,
+    device as device,
+    dtype as dtype,
+    layout as layout,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
+    strided as strided,
 )
-from .autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
+from .autograd import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
 from .random import (
-    Generator,
-    default_generator,
-    get_rng_state,
-    initial_seed,
-    manual_seed,
-    seed,
-    set_rng_state,
+    Generator as Generator,
+    default_generator as default_generator,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    seed as seed,
+    set_rng_state as set_rng_state,
 )
 
 if TYPE_CHECKING:
     from . import (
-        backends,
-        cuda,
-        linalg,
-        nn,
-        optim,
-        return_types,
-        serialization,
-        storage,
-        testing,
-        utils,
+        backends as backends,
+        cuda as cuda,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        return_types as return_types,
+        serialization as serialization,
+        storage as storage,
+        testing as testing,
+        utils as utils,
     )
-    from ._alias import alias_torch
-    from ._fingerprint import fingerprint
-    from .serialization import load, save
+    from ._alias import alias_torch as alias_torch
+    from ._fingerprint import fingerprint as fingerprint
+    from .serialization import load as load, save as save
+    from .storage import *
 
 __version__ = "0.1.0"
 newaxis = None
@@ -108,7 +120,7 @@ _LAZY_NAMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     from importlib import import_module
 
     from ._missing import missing_attribute
@@ -121,6 +133,11 @@ def __getattr__(name: str) -> Any:
         raise missing_attribute(__name__, name)
     globals()[name] = value
     return value
+
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

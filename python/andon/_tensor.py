@@ -6,6 +6,7 @@ import builtins
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _C, _dtypes, _types
+from ._missing import MissingTensorMembers
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from .utils.hooks import RemovableHandle
 
 
-class Tensor(_C.TensorBase):
+class Tensor(_C.TensorBase, MissingTensorMembers):
     """A strided array of one dtype. Make one with `andon.tensor` or a factory such as `zeros`."""
 
     __module__ = "andon"

@@ -1,13 +1,9 @@
 """Norms and products under their `linalg` names."""
 
-from typing import Any
-
 from ._C._ops import linalg_vector_norm as vector_norm
 from ._C._ops import matmul
-from ._missing import missing_attribute
+from ._missing import explain_missing_names
 
 __all__ = ["matmul", "vector_norm"]
 
-
-def __getattr__(name: str) -> Any:
-    raise missing_attribute(__name__, name)
+explain_missing_names(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import _C
-from .._missing import missing_attribute
+from .._missing import explain_missing_names
 from .._tensor import Tensor
 from .function import Function
 from .grad_mode import (
@@ -113,9 +113,4 @@ class Variable(metaclass=_VariableType):
     """The old wrapper. `Variable(x)` is `x.detach()`, and every tensor counts as one."""
 
 
-def __getattr__(name: str) -> Any:
-    if name == "graph":
-        from importlib import import_module
-
-        return import_module(".graph", __name__)
-    raise missing_attribute(__name__, name)
+explain_missing_names(__name__, lazy_submodules=("graph",))

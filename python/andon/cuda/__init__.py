@@ -1,8 +1,6 @@
 """What scripts ask about GPUs before they choose a device. This build has no CUDA back end."""
 
-from typing import Any
-
-from .._missing import missing_attribute
+from .._missing import explain_missing_names
 
 
 def is_available() -> bool:
@@ -29,5 +27,4 @@ def empty_cache() -> None:
     """Frees idle GPU memory, of which there is none."""
 
 
-def __getattr__(name: str) -> Any:
-    raise missing_attribute(__name__, name)
+explain_missing_names(__name__)

@@ -1,8 +1,11 @@
 """Modules, layers and losses."""
 
+from .._missing import explain_missing_names
 from . import functional as functional
 from . import init as init
 from . import utils as utils
 from .modules import *  # noqa: F403
 from .parameter import Buffer as Buffer
 from .parameter import Parameter as Parameter
+
+explain_missing_names(__name__)

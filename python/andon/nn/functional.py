@@ -9,6 +9,7 @@ import andon
 from andon import _C, Tensor
 from andon._C import _ops
 
+from .._missing import explain_missing_names
 from ._reduction import get_enum, resolve
 
 _Size = int | Sequence[int]
@@ -459,3 +460,6 @@ def binary_cross_entropy_with_logits(
     _check_same_shape("binary_cross_entropy_with_logits", "target", target, input)
     code = get_enum(resolve(size_average, reduce, reduction))
     return _ops.binary_cross_entropy_with_logits(input, target, weight, pos_weight, code)
+
+
+explain_missing_names(__name__)

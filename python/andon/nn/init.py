@@ -8,6 +8,8 @@ from __future__ import annotations
 import andon
 from andon import _C, Tensor
 
+from .._missing import explain_missing_names
+
 __all__ = [
     "calculate_gain",
     "constant_",
@@ -145,3 +147,5 @@ constant, uniform, normal, eye, dirac = constant_, uniform_, normal_, eye_, dira
 xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
 kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
 orthogonal, sparse = orthogonal_, sparse_
+
+explain_missing_names(__name__)

@@ -8,6 +8,8 @@ from typing import Any
 import andon
 from andon import Tensor
 
+from .._missing import explain_missing_names
+
 __all__ = ["assert_close"]
 
 _DEFAULT_TOLERANCES = {
@@ -136,3 +138,6 @@ def assert_close(
         if fault := fault_of(a, b):
             fault += f"\n\nThe failure occurred for item {path}" if path else ""
             raise AssertionError(msg(fault) if callable(msg) else msg or fault)
+
+
+explain_missing_names(__name__)

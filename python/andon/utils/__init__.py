@@ -1,19 +1,16 @@
-"""Data loading and hook handles. Each submodule loads on first use."""
+"""Data loading, hook handles and the like. Each submodule loads on first use."""
 
-from __future__ import annotations
+import os
+from typing import TYPE_CHECKING
 
-import sys
-from typing import TYPE_CHECKING, Any
+from .._missing import explain_missing_names
 
 if TYPE_CHECKING:
-    from . import data as data
-    from . import hooks as hooks
+    from . import data, deterministic, dlpack, hooks
 
-_SUBMODULES = ("data", "hooks")
+__all__ = ["cmake_prefix_path", "data", "deterministic", "dlpack", "hooks"]
 
+#: For `CMAKE_PREFIX_PATH`, so that `find_package(andon)` and `find_package(Torch)` find this package.
+cmake_prefix_path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "share", "cmake")
 
-def __getattr__(name: str) -> Any:
-    if name not in _SUBMODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    __import__(f"{__name__}.{name}")
-    return sys.modules[f"{__name__}.{name}"]
+explain_missing_names(__name__, lazy_submodules=("data", "deterministic", "dlpack", "hooks"))

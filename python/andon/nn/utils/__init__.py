@@ -1,5 +1,6 @@
 """Gradient clipping, and parameters as one vector."""
 
+from ..._missing import explain_missing_names
 from .clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from .convert_parameters import parameters_to_vector, vector_to_parameters
 
@@ -15,3 +16,5 @@ __all__ = [
     "parameters_to_vector",
     "vector_to_parameters",
 ]
+
+explain_missing_names(__name__)

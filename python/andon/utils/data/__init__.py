@@ -1,5 +1,6 @@
 """Datasets, samplers and the loader that batches them."""
 
+from ..._missing import explain_missing_names
 from .collate import default_collate, default_convert
 from .dataloader import DataLoader, get_worker_info
 from .dataset import (
@@ -41,3 +42,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+explain_missing_names(__name__)
