@@ -11,6 +11,9 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/andon)
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_DOMAIN andon NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_C PRIVATE andon::andon)
+# With RPATH, unlike RUNPATH, the interpreter's own search path still counts. A conda Python then
+# loads its newer libstdc++, which its other packages need, even if andon is imported first.
+target_link_options(_C PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 
 # A folder of stubs alone does not hide the module of the same name from `import`.
