@@ -83,7 +83,9 @@ def strides_for(shape, layout):
 def to_tensor(lib, array, dtype, layout="contiguous"):
     array = np.array(array).astype("float32" if dtype == "bfloat16" else dtype)
     if layout == "contiguous":
-        return lib.from_numpy(array).to(getattr(lib, dtype), copy=True)
+        # NumPy gives an empty array zero strides, which the copy would otherwise keep.
+        plain = lib.contiguous_format
+        return lib.from_numpy(array).to(getattr(lib, dtype), copy=True, memory_format=plain)
     strides, offset, extent = strides_for(array.shape, layout)
     # The gaps hold a value that shows in the result of a kernel that reads them.
     memory = np.full(offset + extent, np.nan if dtype in FLOATS else 99).astype(array.dtype)

@@ -85,14 +85,15 @@ def hash_row(op):
             yield f"{str(case)[:200]}, case {number}", threads, digest(outcome)
 
 
+def usable_instruction_sets():
+    best = andon._C.cpu_isa()
+    return INSTRUCTION_SETS[: INSTRUCTION_SETS.index(best) + 1 if best in INSTRUCTION_SETS else 1]
+
+
 def collect(locations):
     """By location and instruction set: the row's triples, or the reason why there are none."""
     found = defaultdict(dict)
-    best = str(andon._C.cpu_isa()).lower()
-    usable = (
-        INSTRUCTION_SETS[: INSTRUCTION_SETS.index(best) + 1] if best in INSTRUCTION_SETS else ()
-    )
-    for isa in usable or INSTRUCTION_SETS[:1]:
+    for isa in usable_instruction_sets():
         pending = list(locations)
         while pending:
             child = subprocess.run(
