@@ -37,7 +37,7 @@ Tensor mish_curvature(const Tensor& x) {
 Tensor elu_double_backward(const Tensor& grad, Scalar alpha, Scalar scale, Scalar input_scale,
                            bool is_result, const Tensor& self_or_result) {
   const Tensor inner = grad * input_scale;
-  return where(self_or_result <= 0,
+  return where(self_or_result < 0,
                is_result ? inner : elu_backward(inner, alpha, scale, input_scale, false, self_or_result),
                0);
 }

@@ -66,15 +66,15 @@ std::tuple<Tensor, Tensor, Tensor> clamp_backward(const Tensor& grad, const Tens
     const Tensor tied = self == max;
     return {share(0, self > max, tied), Tensor(), share(2, self < max, tied)};
   }
-  // Where the bounds meet or cross, `min` has no effect and there is no tie to share.
-  const Tensor closed = min >= max;
-  const Tensor open = ~closed;
+  // Where the bounds cross, `min` has no effect. Where they meet, there is no tie to share.
+  const Tensor crossed = min > max;
+  const Tensor open = min < max;
   const Tensor below = self < min;
   const Tensor above = self > max;
   const Tensor at_min = open & (self == min);
   const Tensor at_max = open & (self == max);
-  return {share(0, below | above, at_min | at_max), share(1, ~((open & below) | at_min), at_min),
-          share(2, ~(above | (closed & below) | at_max), at_max)};
+  return {share(0, below | above, at_min | at_max), share(1, crossed | ~(below | at_min), at_min),
+          share(2, ~(crossed | above | at_max), at_max)};
 }
 
 }  // namespace andon

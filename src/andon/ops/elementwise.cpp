@@ -105,7 +105,9 @@ void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh
   std::array<uint64_t, kMaxInputs> numbers{};
   std::array<Tensor, kMaxInputs> copies;
   const auto pass_number = [&](size_t k, Scalar value) {
-    const bool wide = call.facts.has(functors::kWideNumbers);
+    // As in PyTorch, a leading 0-dim tensor is data, not a factor.
+    const Tensor* leading = k == 0 ? operands[k].tensor : nullptr;
+    const bool wide = call.facts.has(functors::kWideNumbers) && (leading == nullptr || leading->impl().is_wrapped_number);
     call.inputs[k] = {&numbers[k], wide ? compute_dtype(call.dtype) : call.dtype, {}, {}};
     value.store(&numbers[k], call.inputs[k].dtype);
   };

@@ -165,9 +165,9 @@ void normal(const Strided& out, RandomStream& stream, double mean, double deviat
     const int64_t rest = numel % kNormalGroup;
     fill_from<T>(out, 0, numel - rest, produce);
     if (rest == 0) return;
-    // PyTorch draws for the rest too, and then does the last whole group's worth afresh.
+    // PyTorch draws the last 16 afresh, and before that, except for halves, once for the rest.
     T unused[kNormalGroup];
-    draw_fractions(stream, unused, rest);
+    draw_fractions(stream, unused, is_half(out.dtype) ? 0 : rest);
     fill_from<T>(out, numel - kNormalGroup, numel, produce);
   });
 }

@@ -1,0 +1,42 @@
+import itertools
+import operator
+
+import andon
+import pytest
+
+DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()
+# Each is a function of the library: tensors with dims, 0-dim tensors, and numbers.
+TENSORS = [
+    lambda lib, dtype=dtype, values=values: lib.tensor(values).to(getattr(lib, dtype))
+    for dtype in DTYPES
+    for values in ([3, 100, 2049], 259)
+]
+NUMBERS = [lambda lib, number=number: number for number in (True, 259, 0.1)]
+
+
+def test_a_lower_tier_counts_only_with_a_higher_category():
+    small, whole = andon.ones(2, dtype=andon.int8), andon.ones(2, dtype=andon.int32)
+    assert (small + andon.tensor(1)).dtype == andon.int8
+    assert (whole + andon.tensor(1.0, dtype=andon.float64)).dtype == andon.float64
+    assert (whole + 1.0).dtype == (whole / whole).dtype == andon.float32
+    assert (andon.tensor([True]) + 1).dtype == andon.int64
+
+
+def test_numbers_wrap_to_the_tensors_dtype():
+    one = andon.ones(1, dtype=andon.uint8)
+    assert (one == 257).item()
+    assert (one - 2).item() == 255
+
+
+def test_half_is_scaled_by_the_number_itself():
+    assert (andon.tensor([2**-10], dtype=andon.float16) * 2**20).item() == 1024
+
+
+@pytest.mark.parity
+@pytest.mark.parametrize("op", [operator.add, operator.mul, operator.truediv, operator.lt])
+def test_every_pair_matches_pytorch(torch, op):
+    for left, right in itertools.product(TENSORS, TENSORS + NUMBERS):
+        ours, theirs = (op(left(lib), right(lib)) for lib in (andon, torch))
+        pair = f"{left(torch)!r} and {right(torch)!r}"
+        assert str(ours.dtype).split(".")[1] == str(theirs.dtype).split(".")[1], pair
+        assert ours.tolist() == theirs.tolist(), pair

@@ -1,0 +1,88 @@
+from harness import FLOATS, INTEGERS, NUMBERS, Args, Op, Raises, T
+
+FORMS = [{}, {"approximate": "tanh"}]
+BANDS = {"dtypes": FLOATS, "kwargs": [{}, {"lambd": 2.0}], "kinks": [-2.0, -0.5, 0.5, 2.0]}
+SIXTH_SLACK = {"float64": 1e4}  # PyTorch rounds 1/6 to float32.
+NO_SECOND_ORDER = {"gradients": "PyTorch does not differentiate this op"}
+VAGUE_NAN = {"nonfinite": "PyTorch's vector and scalar loops disagree on NaN"}
+
+
+def backward(name, arguments=None, **fields):
+    return Op(f"{name}_backward", arity=2, dtypes=FLOATS, kwargs=[arguments or {}], **fields)
+
+
+OPS = [
+    Op("relu", dtypes=NUMBERS, kinks=[0]),
+    Op("relu6", dtypes=NUMBERS, domain=(-2, 8), kinks=[0, 6]),
+    Op("threshold", dtypes=NUMBERS, kwargs=[{"threshold": 1.5, "value": 7}], kinks=[1.5]),
+    Op(
+        "hardtanh",
+        dtypes=NUMBERS,
+        kwargs=[{}, {"min_val": 0.5, "max_val": 2}],
+        kinks=[-1, 0.5, 1, 2],
+        errors=[Raises(RuntimeError, T(2, dtype="uint8"), match="negative")],
+    ),
+    Op("leaky_relu", dtypes=FLOATS, kwargs=[{}, {"negative_slope": -0.3}], kinks=[0]),
+    Op(
+        "prelu",
+        dtypes=FLOATS,
+        samples=[Args(T(2, 3, 5), T(3)), Args(T(2, 19), T(1)), Args(T(5), T()), Args(T(), T(1))],
+        kinks=[0],
+        errors=[
+            Raises(RuntimeError, T(2, 3), T(2), match="3 channels"),
+            Raises(RuntimeError, T(2, 3), T(3, dtype="float64"), match="dtype"),
+        ],
+        covers=["_prelu_kernel"],
+    ),
+    Op("elu", dtypes=FLOATS, kwargs=[{}, {"alpha": 2, "scale": 3, "input_scale": 0.5}], kinks=[0]),
+    Op("selu", dtypes=FLOATS, kinks=[0]),
+    Op(
+        "celu",
+        dtypes=FLOATS,
+        kwargs=[{}, {"alpha": 0.5}],
+        kinks=[0],
+        errors=[Raises(RuntimeError, T(2), 0, match="alpha")],
+    ),
+    Op(
+        "gelu",
+        dtypes=FLOATS,
+        kwargs=FORMS,
+        errors=[Raises(RuntimeError, T(2), approximate="erf", match="approximate")],
+        skip={"nonfinite": "at infinity PyTorch gives NaN in some dtypes and infinity in others"},
+    ),
+    Op("silu", dtypes=FLOATS),
+    Op("mish", dtypes=FLOATS),
+    Op("softplus", dtypes=FLOATS, kwargs=[{}, {"beta": 2, "threshold": 3}], kinks=[1.5]),
+    Op("log_sigmoid", dtypes=FLOATS),
+    Op("hardsigmoid", dtypes=FLOATS, kinks=[-3, 3], slack=SIXTH_SLACK),
+    Op("hardswish", dtypes=FLOATS, kinks=[-3, 3]),
+    Op("hardshrink", **BANDS),
+    Op("softshrink", errors=[Raises(RuntimeError, T(2), -1, match="lambd")], **BANDS),
+    Op("tanhshrink", reference=lambda lib, x: lib.nn.functional.tanhshrink(x), differs=["bool"],
+       dtypes=NUMBERS),
+    Op(
+        "glu",
+        dtypes=FLOATS,
+        samples=[Args(T(3, 38)), Args(T(4, 5), 0), Args(T(2, 6, 3), -2)],
+        errors=[
+            Raises(RuntimeError, T(3), match="even"),
+            Raises(RuntimeError, T()),
+            Raises(IndexError, T(2), 1),
+        ],
+    ),
+    backward("threshold", {"threshold": 1}, kinks=[1], differs=INTEGERS),
+    backward("hardtanh", {"min_val": -1, "max_val": 2}, kinks=[-1, 2], skip=VAGUE_NAN),
+    backward("leaky_relu", {"negative_slope": 0.2, "self_is_result": False}, kinks=[0]),
+    backward("softplus", {"beta": 2, "threshold": 3}, kinks=[1.5]),
+    backward("hardsigmoid", kinks=[-3, 3], slack=SIXTH_SLACK, skip=NO_SECOND_ORDER),
+    backward("hardswish", kinks=[-3, 3], skip=VAGUE_NAN),
+    backward("silu", skip=NO_SECOND_ORDER),
+    backward("mish", skip=NO_SECOND_ORDER),
+    Op("gelu_backward", dtypes=FLOATS, samples=[Args(T(3, 19), T(3, 19))], kwargs=FORMS),
+    Op(
+        "elu_backward",
+        dtypes=FLOATS,
+        samples=[Args(T(3, 19), 2, 3, 0.5, is_result, T(3, 19)) for is_result in (False, True)],
+        kinks=[0],
+    ),
+]
