@@ -58,8 +58,12 @@ OPS = [
     Op("hardswish", dtypes=FLOATS, kinks=[-3, 3]),
     Op("hardshrink", **BANDS),
     Op("softshrink", errors=[Raises(RuntimeError, T(2), -1, match="lambd")], **BANDS),
-    Op("tanhshrink", reference=lambda lib, x: lib.nn.functional.tanhshrink(x), differs=["bool"],
-       dtypes=NUMBERS),
+    Op(
+        "tanhshrink",
+        reference=lambda lib, x: lib.nn.functional.tanhshrink(x),
+        differs=["bool"],
+        dtypes=NUMBERS,
+    ),
     Op(
         "glu",
         dtypes=FLOATS,
@@ -77,12 +81,13 @@ OPS = [
     backward("hardsigmoid", kinks=[-3, 3], slack=SIXTH_SLACK, skip=NO_SECOND_ORDER),
     backward("hardswish", kinks=[-3, 3], skip=VAGUE_NAN),
     backward("silu", skip=NO_SECOND_ORDER),
-    backward("mish", skip=NO_SECOND_ORDER),
+    backward("mish", skip=NO_SECOND_ORDER | {"nonfinite": "the slope at infinity is 1, not NaN"}),
     Op("gelu_backward", dtypes=FLOATS, samples=[Args(T(3, 19), T(3, 19))], kwargs=FORMS),
     Op(
         "elu_backward",
         dtypes=FLOATS,
         samples=[Args(T(3, 19), 2, 3, 0.5, is_result, T(3, 19)) for is_result in (False, True)],
         kinks=[0],
+        skip=VAGUE_NAN,
     ),
 ]

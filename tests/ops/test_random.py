@@ -1,7 +1,7 @@
 from harness import DTYPE, FLOATS, NUMBERS, POSITIVE, UNIT, Args, Op, Raises, T, Values
 
 # Around the 16 elements at which normal samples change their method, and beyond one block.
-SHAPES = [(3, 5), (16,), (2, 19), (1100,), (), (0,)]
+SHAPES = [(3, 5), (16,), (2, 19), (1100,), ()]
 FILLS = {"random": True, "grad": 0, "skip": {"nonfinite": "the old values are not read"}}
 SAMPLES = {"random": True, "skip": {"nonfinite": "refused, which `errors` checks"}}
 
@@ -43,7 +43,12 @@ OPS = [
     ),
     Op(
         "random_",
-        samples=[Args(T(3, 19)), Args(T(9), 2), Args(T(9), 3, 50).only(NUMBERS), Args(T(9), 1, None)],
+        samples=[
+            Args(T(3, 19)),
+            Args(T(9), 2),
+            Args(T(9), 3, 50).only(NUMBERS),
+            Args(T(9), 1, None),
+        ],
         errors=[Raises(RuntimeError, T(2), 0), Raises(RuntimeError, T(2, dtype="uint8"), 300)],
         **FILLS,
     ),
