@@ -243,9 +243,9 @@ Tensor convolution_impl(const Tensor& input, const Tensor& weight, const Tensor&
   return narrowed(out, input.dtype());
 }
 
-Tensor _convolution_weight_grad_impl(const Tensor& grad_output, const Tensor& input,
-                                     IntArrayRef weight_size, IntArrayRef stride,
-                                     IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
+Tensor convolution_weight_grad_impl(const Tensor& grad_output, const Tensor& input,
+                                    IntArrayRef weight_size, IntArrayRef stride,
+                                    IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
   const char* const op = "_convolution_weight_grad";
   const Layer layer(op, weight_size, stride, padding, dilation, groups);
   check_grad_output(op, grad_output, input, layer.result_sizes(input.sizes()));

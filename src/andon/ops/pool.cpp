@@ -261,18 +261,13 @@ Tensor adaptive_avg_pool1d_impl(const Tensor& self, IntArrayRef output_size) {
 }
 
 Tensor adaptive_avg_pool2d_impl(const Tensor& self, IntArrayRef output_size) {
-  const char* const op = "adaptive_avg_pool2d";
-  check_input(op, self, 2, false);
-  const Shape sizes = per_dim(op, "output_size", output_size, 2, 0);
-  if (sizes[0] == 1 && sizes[1] == 1) return self.mean({-2, -1}, true);
-  return _adaptive_avg_pool2d(self, sizes);
+  const Plan plan("adaptive_avg_pool2d", self, 2, output_size, false);
+  // A whole plane may be long enough to need the tree of a reduction.
+  const bool is_global = output_size.front() == 1 && output_size.back() == 1;
+  return is_global ? self.mean({-2, -1}, true) : plan.mean();
 }
 
-Tensor _adaptive_avg_pool2d_impl(const Tensor& self, IntArrayRef output_size) {
-  return Plan("adaptive_avg_pool2d", self, 2, output_size, false).mean();
-}
-
-Tensor _adaptive_avg_pool2d_backward_impl(const Tensor& grad_output, const Tensor& self) {
+Tensor adaptive_avg_pool2d_backward_impl(const Tensor& grad_output, const Tensor& self) {
   const char* const op = "adaptive_avg_pool2d_backward";
   return Plan(op, self, 2, plane_sizes(op, grad_output), false).mean_backward(grad_output);
 }

@@ -1,0 +1,283 @@
+import math
+
+import andon
+import pytest
+from andon.nn import functional as F
+from harness import FLOATS, NUMBERS, WIDE_FLOATS, Args, Op, Raises, T
+
+UNIT = (-1, 1)
+HALF_SLACK = {"float16": 4, "bfloat16": 4}
+
+
+def layer(input, weight, bias=None, **options):
+    # Whether a weight that is not finite spoils the padding differs among PyTorch's own kernels.
+    tensors = [T(*input, domain=UNIT), T(*weight, domain=UNIT, finite=True)]
+    sample = Args(*tensors, *([T(*bias)] if bias else []), **options)
+    # PyTorch dilates no narrow integers.
+    return sample.only((*FLOATS, "int64")) if "dilation" in options else sample
+
+
+def backward(lib, *args, transposed=False, output_padding=(0, 0)):
+    ops = lib.ops.aten if lib.__name__ == "torch" else lib._C._ops
+    channels = [args[0].shape[1]]
+    options = [2, 1], [1, 0], [1, 1], transposed, output_padding, 1
+    return ops.convolution_backward(*args, channels, *options, [True, True, True])
+
+
+OPS = [
+    Op(
+        "conv2d",
+        dtypes=NUMBERS,
+        samples=[
+            layer((2, 2, 4, 3), (3, 2, 3, 2), (3,)),
+            layer((2, 4, 3), (1, 2, 2, 2)),
+            layer((1, 2, 5, 4), (2, 2, 3, 2), stride=(2, 3), padding=(1, 2)),
+            layer((1, 1, 6, 5), (2, 1, 2, 3), stride=2, dilation=(3, 2)),
+            layer((1, 4, 3, 3), (6, 2, 2, 2), (6,), groups=2),
+            layer((2, 3, 3, 4), (3, 1, 3, 3), (3,), groups=3, padding=1, stride=(1, 2)),
+            layer((1, 1, 3, 4), (1, 1, 2, 3), padding="same", dilation=(1, 2)),
+            layer((1, 1, 3, 4), (1, 1, 2, 3), padding="valid"),
+        ],
+        large=[
+            layer((9, 19, 15, 22), (35, 19, 3, 3), (35,), padding=1),
+            layer((33, 24, 4, 4), (70, 24, 3, 3), padding=1),
+            layer((7, 3, 31, 29), (70, 3, 5, 5), (70,), padding=2, stride=2),
+            layer((9, 1, 28, 28), (32, 1, 3, 3), (32,), padding=1),
+            layer((5, 70, 15, 17), (40, 70, 1, 1), (40,)),
+            layer((5, 35, 30, 17), (35, 1, 3, 3), (35,), padding=1, groups=35),
+        ],
+        errors=[
+            Raises(RuntimeError, T(3, 3), T(1, 1, 2, 2), match="conv2d: input must be 3-D"),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(1, 2, 2), match="weight must be 4-D"),
+            Raises(RuntimeError, T(1, 2, 3, 3), T(1, 3, 2, 2), match="must have 3 channels"),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 4, 2), match="kernel must fit"),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 0, 2), match="kernel's size"),
+            Raises(RuntimeError, T(1, 1, 0, 3), T(1, 1, 2, 2), padding=2, match="input's size"),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(0, 1, 2, 2), match="positive multiple"),
+            Raises(
+                RuntimeError, T(1, 2, 3, 3), T(3, 1, 2, 2), groups=2, match="multiple of groups"
+            ),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(2, 1, 2, 2), T(3), match="bias must have shape"),
+            Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 2, 2, dtype="float64"), match="dtype"),
+            *(
+                Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 2, 2), match=match, **options)
+                for match, options in [
+                    ("stride", {"stride": 0}),
+                    ("stride", {"stride": (1, 1, 1)}),
+                    ("padding", {"padding": -1}),
+                    ("dilation", {"dilation": 0}),
+                    ("groups", {"groups": 0}),
+                    ("'full'", {"padding": "full"}),
+                    ("stride of 1", {"padding": "same", "stride": 2}),
+                ]
+            ),
+        ],
+        covers=["_convolution_weight_grad"],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "conv1d",
+        dtypes=NUMBERS,
+        samples=[
+            layer((2, 2, 7), (3, 2, 3), (3,)),
+            layer((4, 9), (2, 2, 2), stride=3, padding=2, dilation=2, groups=2),
+            layer((1, 2, 5), (2, 1, 4), padding="same", groups=2),
+        ],
+        large=[layer((3, 20, 1000), (33, 20, 7), (33,), stride=3, padding=3)],
+        errors=[Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 2), match="conv1d: input must be")],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "conv_transpose2d",
+        dtypes=NUMBERS,
+        samples=[
+            layer((2, 2, 3, 2), (2, 3, 2, 3), (3,)),
+            layer((2, 3, 2), (2, 1, 3, 2), stride=(2, 3), padding=(1, 0), output_padding=(1, 2)),
+            layer((1, 4, 2, 2), (4, 1, 2, 2), (2,), groups=2, dilation=3, output_padding=(2, 0)),
+        ],
+        large=[layer((5, 40, 17, 15), (40, 33, 4, 4), (33,), stride=2, padding=1)],
+        errors=[
+            Raises(RuntimeError, T(1, 1, 3, 3), T(1, 1, 2, 2), output_padding=1, match="smaller"),
+            Raises(RuntimeError, T(1, 1, 1, 1), T(1, 1, 2, 2), padding=2, match="not be empty"),
+        ],
+        differs=["int32", "int16", "int8", "uint8"],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "conv_transpose1d",
+        dtypes=NUMBERS,
+        samples=[layer((2, 2, 4), (2, 3, 3), (3,), stride=2, padding=1, output_padding=1)],
+        differs=["int32", "int16", "int8", "uint8"],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "convolution",
+        dtypes=NUMBERS,
+        samples=[Args(T(2, 2, 5), T(1, 2, 3), T(1), [2], [1], [1], False, [0], 1)],
+        errors=[Raises(RuntimeError, T(2, 5), T(1, 2, 3), None, [1], [0], [1], False, [0], 1)],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "convolution_backward",
+        call=backward,
+        dtypes=NUMBERS,
+        samples=[
+            Args(T(2, 3, 3, 2), T(2, 2, 5, 3), T(3, 2, 3, 2)).only(WIDE_FLOATS),
+            Args(T(2, 2, 5, 3), T(2, 3, 3, 2), T(3, 2, 3, 2), transposed=True),
+        ],
+        errors=[Raises(RuntimeError, T(2, 3, 3, 3), T(2, 2, 5, 3), T(3, 2, 3, 2))],
+        differs=["int64", "int32", "int16", "int8", "uint8"],
+        skip={
+            "nonfinite": "conv2d's gradients cover it, with finite weights",
+            "empty": "the zeros that an empty batch gives are outside the graph",
+        },
+        slack=HALF_SLACK,
+    ),
+]
+
+# Input, weight and options that reach each algorithm, and the edges of its bands and panels.
+LAYERS = {
+    "winograd-4": ((3, 19, 15, 22), (35, 19, 3, 3), {"padding": 1}),
+    "winograd-4-in-bands": ((2, 8, 70, 41), (9, 8, 3, 3), {"padding": (0, 3)}),
+    "winograd-4-wide": ((2, 130, 7, 7), (140, 130, 3, 3), {"padding": 1}),
+    "winograd-2": ((21, 9, 4, 3), (17, 9, 3, 3), {"padding": 1}),
+    "winograd-groups": ((2, 16, 8, 8), (20, 8, 3, 3), {"padding": 1, "groups": 2}),
+    "first-layer": ((5, 1, 28, 28), (32, 1, 3, 3), {"padding": 1}),
+    "few-outputs": ((3, 20, 19, 37), (3, 20, 3, 3), {"padding": 1}),
+    "strided": ((3, 3, 45, 38), (70, 3, 7, 7), {"stride": 2, "padding": 3}),
+    "stride-beyond-kernel": ((3, 5, 50, 22), (6, 5, 2, 1), {"stride": (3, 4)}),
+    "dilated": (
+        (2, 31, 40, 9),
+        (5, 31, 3, 3),
+        {"dilation": (4, 2), "padding": 5, "stride": (2, 1)},
+    ),
+    "padding-beyond-kernel": ((2, 2, 3, 70), (3, 2, 2, 2), {"padding": (9, 3)}),
+    "tiny-planes": ((70, 33, 2, 2), (18, 33, 3, 3), {"padding": 1}),
+    "pointwise": ((3, 300, 9, 11), (67, 300, 1, 1), {}),
+    "pointwise-one-pixel": ((5, 20, 1, 1), (33, 20, 1, 1), {}),
+    "pointwise-strided": ((3, 20, 9, 11), (33, 20, 1, 1), {"stride": 2}),
+    "depthwise": ((3, 70, 30, 17), (70, 1, 3, 3), {"padding": 1, "groups": 70}),
+    "depthwise-strided": (
+        (3, 19, 41, 23),
+        (19, 1, 5, 5),
+        {"padding": 2, "stride": 2, "groups": 19},
+    ),
+    "depthwise-multiplier": ((2, 3, 9, 9), (6, 1, 3, 3), {"groups": 3}),
+}
+each_layer = pytest.mark.parametrize("name", LAYERS)
+
+
+def make(name):
+    input, weight, options = LAYERS[name]
+    andon.manual_seed(0)
+    return andon.randn(input), andon.randn(weight), andon.randn(weight[0]), options
+
+
+def by_definition(x, weight, bias, stride=1, padding=0, dilation=1, groups=1):
+    """A convolution made of views and one product, which shares no code with the kernels' loops."""
+    stride, padding, dilation = (
+        (v, v) if isinstance(v, int) else v for v in (stride, padding, dilation)
+    )
+    x = F.pad(x, [padding[1]] * 2 + [padding[0]] * 2)
+    for d in (0, 1):
+        extent = (weight.shape[2 + d] - 1) * dilation[d] + 1
+        x = x.unfold(2 + d, extent, stride[d])[..., :: dilation[d]]
+    batch, _, height, width = x.shape[:4]
+    patches = x.permute(0, 1, 4, 5, 2, 3).reshape(batch, groups, -1, height * width)
+    result = weight.reshape(groups, -1, patches.shape[2]) @ patches
+    return result.reshape(batch, -1, height, width) + bias[:, None, None]
+
+
+def all_passes(function, x, weight, bias, options, grad=None):
+    leaves = [t.detach().requires_grad_() for t in (x, weight, bias)]
+    result = function(*leaves, **options)
+    if grad is None:
+        andon.manual_seed(1)
+        grad = andon.randn(result.shape)
+    return result, *andon.autograd.grad(result, leaves, grad.to(result.dtype))
+
+
+@each_layer
+def test_each_algorithm_matches_the_definition(name):
+    x, weight, bias, options = make(name)
+    expected = all_passes(by_definition, x.double(), weight.double(), bias.double(), options)
+    for dtype, tolerance in [(andon.float32, 5e-6), (andon.float64, 1e-13)]:
+        actual = all_passes(F.conv2d, x.to(dtype), weight.to(dtype), bias.to(dtype), options)
+        for ours, exact in zip(actual, expected, strict=True):
+            assert (ours - exact).abs().max() <= tolerance * exact.abs().max()
+
+
+@each_layer
+def test_integers_are_exact(name):
+    *tensors, options = make(name)
+    tensors = [(3 * t).long() for t in tensors]
+    assert andon.equal(F.conv2d(*tensors, **options), by_definition(*tensors, **options))
+
+
+@each_layer
+def test_a_sample_has_the_same_bits_alone_and_in_a_batch(name):
+    x, weight, bias, options = make(name)
+    grad = andon.randn(F.conv2d(x, weight, bias, **options).shape)
+    # Not even a neighbour that must be recomputed may show.
+    x[0, 0, 0, 0] = grad[0, 0, 0, 0] = math.inf
+    whole = all_passes(F.conv2d, x, weight, bias, options, grad)
+    alone = all_passes(F.conv2d, x[-1:], weight, bias, options, grad[-1:])
+    assert andon.equal(alone[0], whole[0][-1:])
+    assert andon.equal(alone[1], whole[1][-1:])
+
+
+@each_layer
+def test_channels_last_gives_the_same_bits_in_that_layout(name):
+    x, weight, bias, options = make(name)
+    grad = andon.randn(F.conv2d(x, weight, bias, **options).shape)
+    expected = all_passes(F.conv2d, x, weight, bias, options, grad)
+    x, grad = (t.contiguous(memory_format=andon.channels_last) for t in (x, grad))
+    actual = all_passes(F.conv2d, x, weight, bias, options, grad)
+    assert all(map(andon.equal, actual[:3], expected[:3]))
+    assert x.is_contiguous() or actual[0].is_contiguous(memory_format=andon.channels_last)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+@pytest.mark.parametrize("name", ["winograd-4", "winograd-2"])
+def test_a_value_that_is_not_finite_reaches_only_what_depends_on_it(name, value):
+    x, weight, bias, options = make(name)
+    grad = andon.randn(F.conv2d(x, weight, bias, **options).shape)
+    x[1, 2, 0, 1] = grad[2, 3, 2, 1] = value
+    expected = all_passes(by_definition, x, weight, bias, options, grad)
+    for ours, exact in zip(
+        all_passes(F.conv2d, x, weight, bias, options, grad), expected, strict=True
+    ):
+        assert andon.allclose(ours, exact, atol=1e-3, equal_nan=True)
+        assert 0 < ours.isfinite().sum() < ours.numel()
+
+
+@pytest.mark.parametrize("option", ["stride", "padding", "dilation"])
+@pytest.mark.parametrize("function", [F.conv2d, F.conv_transpose2d], ids=["forward", "transposed"])
+def test_huge_options_are_refused(function, option):
+    with pytest.raises(RuntimeError, match=option):
+        function(andon.ones(1, 1, 3, 3), andon.ones(1, 1, 2, 2), **{option: 2**62})
+
+
+def test_sizes_that_overflow_are_refused():
+    with pytest.raises(RuntimeError, match="conv2d"):
+        F.conv2d(andon.ones(1, 1, 3, 3), andon.ones(1, 1, 2, 2), padding=2**31 - 1)
+
+
+def test_a_huge_stride_reads_one_patch():
+    x = andon.ones(1, 1, 3, 3, requires_grad=True)
+    F.conv2d(x, andon.ones(1, 1, 2, 2), stride=2**31 - 1).backward(andon.ones(1, 1, 1, 1))
+    assert x.grad.flatten().tolist() == [1, 1, 0, 1, 1, 0, 0, 0, 0]
+
+
+def test_three_spatial_dims_are_refused():
+    x = andon.ones(1, 1, 2, 2, 2)
+    with pytest.raises(NotImplementedError, match="at most 2 spatial dims"):
+        andon.convolution(x, x, None, [1], [0], [1], False, [0], 1)
+
+
+def test_the_weight_gradient_checks_its_shapes():
+    x = andon.ones(1, 1, 4, 4)
+    with pytest.raises(
+        RuntimeError, match=r"grad_output must have the result's shape \[1, 1, 3, 3\]"
+    ):
+        andon._C._ops._convolution_weight_grad(x, x, [1, 1, 2, 2], [1], [0], [1], 1)
