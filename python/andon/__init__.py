@@ -115,6 +115,7 @@ _LAZY_MODULES = (
 _LAZY_NAMES = {
     "alias_torch": "_alias",
     "fingerprint": "_fingerprint",
+    "is_storage": "storage",
     "load": "serialization",
     "save": "serialization",
 }

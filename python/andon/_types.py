@@ -35,6 +35,12 @@ class layout(_Constant):
     __module__ = "andon"
     __slots__ = ()
 
+    def __reduce__(self) -> Any:
+        # PyTorch's `weights_only` accepts a layout in no other form.
+        from .serialization import _get_layout
+
+        return _get_layout, (repr(self),)
+
 
 class memory_format(_Constant):
     """An order of dims in memory."""

@@ -59,7 +59,12 @@ def save(
     buffer = io.BytesIO()
     Pickler(buffer, protocol=pickle_protocol).dump(obj)
     data = _C._rename_globals(buffer.getvalue(), _global_in_file)
-    _C._write_checkpoint(file, data, saver.storages, legacy, not _disable_byteorder_record)
+    try:
+        _C._write_checkpoint(file, data, saver.storages, legacy, not _disable_byteorder_record)
+    except OSError as error:
+        if not isinstance(file, bytes):
+            raise
+        raise _also_runtime_error(*error.args) from None
     if hasattr(file, "flush"):
         file.flush()
 
@@ -146,6 +151,13 @@ def _path_or_file(op: str, f: Any, *methods: str) -> Any:
             f"{op}: expected a path or a file with {', '.join(methods)}, got {type(f).__name__}"
         )
     return f
+
+
+def _also_runtime_error(code: int, message: str) -> OSError:
+    """An `OSError` that programs written for PyTorch, which raises `RuntimeError`, catch too."""
+    base = type(OSError(code, message))
+    members = {"__reduce__": lambda self: (_also_runtime_error, self.args)}
+    return type(base.__name__, (base, RuntimeError), members)(code, message)
 
 
 def _is_restricted(weights_only: bool | None, pickle_module: Any) -> bool:

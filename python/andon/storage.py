@@ -41,7 +41,7 @@ class _StorageBase:
     @classmethod
     def _over(cls, tensor: Tensor, dtype: andon.dtype) -> Self:
         storage = object.__new__(cls)
-        storage._anchor = _C._storage_bytes(tensor)
+        storage._anchor = _C._whole_storage(tensor)
         storage._dtype = dtype
         return storage
 
@@ -61,7 +61,7 @@ class _StorageBase:
         return self.device.type == "cuda"
 
     def nbytes(self) -> int:
-        return _C._storage_bytes(self._anchor).numel()
+        return _C._whole_storage(self._anchor).numel()
 
     def element_size(self) -> int:
         return self._dtype.itemsize
@@ -89,7 +89,7 @@ class _StorageBase:
                 f"copy_: storages must have equal sizes, got {source.nbytes()} bytes"
                 f" for {self.nbytes()}"
             )
-        _C._storage_bytes(self._anchor).copy_(_C._storage_bytes(source._anchor), non_blocking)
+        _C._whole_storage(self._anchor).copy_(_C._whole_storage(source._anchor), non_blocking)
         return self
 
     def clone(self) -> Self:

@@ -54,7 +54,7 @@ ANDON_PYTHON_SECTION(fingerprint, m) {
       "_fingerprint",
       [](nb::handle object) {
         const Value value = value_of(object, 0);
-        const nb::gil_scoped_release released;
+        const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
         return fingerprint(value);
       },
       nb::arg("object").none());

@@ -36,7 +36,7 @@ class FileObjectSource final : public serialize::Source {
   uint64_t tell() const { return nb::cast<uint64_t>(file_.attr("tell")()); }
 
   size_t read_some(uint64_t offset, void* data, size_t count) override {
-    const nb::gil_scoped_acquire gil;
+    const AcquireGil gil;
     file_.attr("seek")(start_ + offset);
     size_t done = 0;
     while (done < count) {
@@ -66,7 +66,7 @@ class Reader {
     } else {
       source_ = std::make_unique<FileObjectSource>(file);
     }
-    const nb::gil_scoped_release released;
+    const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
     archive_ = serialize::open_archive(*source_);
   }
 
@@ -108,7 +108,7 @@ void write_checkpoint(const nb::object& file, const nb::bytes& pickle,
   }
   if (nb::isinstance<nb::bytes>(file)) {
     const std::string path(view_of(nb::borrow<nb::bytes>(file)));
-    const nb::gil_scoped_release released;
+    const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
     serialize::write_archive(contents, path);
   } else {
     // Taking the GIL back for each chunk would cost more than the checksum between two.
@@ -155,7 +155,7 @@ ANDON_PYTHON_SECTION(serialize, m) {
       .def(
           "read_storage",
           [](const Reader& self, const std::string& key, ScalarType dtype, int64_t numel) {
-            const nb::gil_scoped_release released;
+            const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
             return serialize::bytes_of(self.archive().read_storage(key, dtype, numel));
           },
           "key"_a, "dtype"_a, "numel"_a)
@@ -164,9 +164,6 @@ ANDON_PYTHON_SECTION(serialize, m) {
         "states_byte_order"_a);
   m.def("_rename_globals", &rename_globals, "pickle"_a, "rename"_a);
 
-  m.def(
-      "_storage_bytes", [](const Tensor& tensor) { return serialize::bytes_of(tensor.storage()); },
-      "tensor"_a);
   m.def(
       "_storage_id",
       [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.storage().get()); },

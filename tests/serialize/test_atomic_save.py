@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 import signal
 import stat
 import subprocess
@@ -101,8 +102,9 @@ def test_pipe_is_written_directly(tmp_path):
 def test_unwritable_path(tmp_path):
     with pytest.raises(FileNotFoundError, match="missing"):
         andon.save(1, tmp_path / "missing" / "model.pt")
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(RuntimeError) as raised:
         andon.save(1, tmp_path)
+    assert isinstance(pickle.loads(pickle.dumps(raised.value)), IsADirectoryError)
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(OSError, match="symbolic links"):
         andon.save(1, tmp_path / "loop")

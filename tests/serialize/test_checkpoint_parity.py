@@ -103,6 +103,7 @@ def test_functions_cross(libraries):
         assert function(reader.tensor(-0.5)).item() == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore:TypedStorage is deprecated")
 def test_attributes_layouts_and_storages_cross(libraries):
     writer, reader = libraries
     tensor, parameter = writer.ones(2), writer.nn.Parameter(writer.ones(1))
@@ -113,6 +114,10 @@ def test_attributes_layouts_and_storages_cross(libraries):
     assert layout is reader.strided
     assert storage.untyped().tolist() == [1, 2]
     assert loaded(reader, saved(writer, value[-1]), weights_only=False) is reader.channels_last
+
+
+def test_version_of_pytorch_loads_as_text(torch):
+    assert loaded(andon, saved(torch, torch.__version__), weights_only=False) == torch.__version__
 
 
 def test_file_without_checksums(torch):

@@ -6,8 +6,8 @@ from andon import fingerprint
 
 
 def test_value_is_pinned_and_the_same_as_in_cpp():
-    assert fingerprint(sample(andon)) == "PINNED"
-    assert fingerprint(andon.load(FIXTURES / "pytorch_zip.pt")) == "PINNED"
+    assert fingerprint(sample(andon)) == "1fc44aa840cebaf1"
+    assert fingerprint(andon.load(FIXTURES / "pytorch_zip.pt")) == "1fc44aa840cebaf1"
 
 
 def test_layout_order_and_requires_grad_do_not_count():

@@ -18,7 +18,7 @@ using serialize::List;
 using serialize::Tuple;
 
 // What test_fingerprint.py pins for the same sample.
-constexpr const char* kSampleFingerprint = "PINNED";
+constexpr const char* kSampleFingerprint = "1fc44aa840cebaf1";
 
 TEST(Checkpoint, ReadsEachFormat) {
   for (const char* name :
