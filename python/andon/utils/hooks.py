@@ -17,6 +17,7 @@ class RemovableHandle:
     """
 
     next_id = 0
+    hooks_dict_ref: ref[Any]
 
     def __init__(self, hooks_dict: Any, *, extra_dict: Any = None) -> None:
         extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
