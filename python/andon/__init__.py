@@ -41,6 +41,7 @@ from ._functional import (  # type: ignore[assignment]
     is_inference as is_inference,
     is_nonzero as is_nonzero,
     is_tensor as is_tensor,
+    nonzero as nonzero,
     numel as numel,
     set_printoptions as set_printoptions,
 )

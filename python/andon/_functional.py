@@ -37,6 +37,15 @@ def numel(input: Tensor) -> int:
     return input.numel()
 
 
+def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
+    """A row of indices for each non-zero element, or with `as_tuple` a vector for each dim."""
+    if not as_tuple:
+        return _C._ops.nonzero(input, out=out)
+    if out is not None:
+        raise TypeError("nonzero: out cannot be combined with as_tuple=True")
+    return _C._ops.nonzero_numpy(input)
+
+
 def get_default_device() -> _types.device:
     return _types.CPU
 

@@ -119,6 +119,10 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
     def is_nonzero(self) -> builtins.bool:
         return builtins.bool(self)
 
+    def nonzero(self, *, as_tuple: builtins.bool = False) -> Any:
+        """A row of indices for each non-zero element, or with `as_tuple` a vector for each dim."""
+        return _C._ops.nonzero_numpy(self) if as_tuple else _C._ops.nonzero(self)
+
     # Devices and dtypes.
 
     def get_device(self) -> builtins.int:

@@ -237,6 +237,13 @@ OPS = [
         Op(name, samples=SPARSE, large=[Args(Mask(131, 3, 331))])
         for name in ("nonzero", "nonzero_numpy")
     ),
+    Op(
+        "nonzero",
+        id="as_tuple",
+        samples=SPARSE,
+        kwargs=[{"as_tuple": True}],
+        skip={"out": "a tuple has no out"},
+    ),
     Op("where", id="condition", call=lambda lib, x: lib.where(x), samples=SPARSE),
     Op(
         "flip",
@@ -368,6 +375,16 @@ def test_scatter_gives_the_unused_part_of_src_no_gradient():
 def test_nonzero_crosses_chunks_and_rows():
     mask = np.random.default_rng(0).random((7, 5, 331)) < 0.3
     np.testing.assert_array_equal(andon.from_numpy(mask).nonzero().numpy(), np.argwhere(mask))
+
+
+def test_nonzero_takes_any_non_zero_byte_as_true():
+    mask = andon.tensor([2, 0, 255, 1] * 40, dtype=andon.uint8).view(andon.bool)
+    assert mask.nonzero().flatten().tolist() == [i for i in range(160) if i % 4 != 1]
+
+
+def test_an_enormous_expanded_index_fails_promptly():
+    with pytest.raises(RuntimeError, match="allocate"):
+        andon.ones(3).index_select(0, andon.zeros(1, dtype=andon.int64).expand(2**55))
 
 
 def test_embedding_backward_checks_its_arguments():

@@ -57,7 +57,14 @@ Shape broadcast_indices(const char* op, IntArrayRef a, IntArrayRef b) {
 
 void check_in_range(const IndexRule& rule, const Tensor& index, int64_t size) {
   const int64_t lowest = rule.wraps ? -size : 0;
-  if (const int64_t* bad = backend(index).index->find_outside(strided(index), lowest, size)) {
+  // An expanded dim repeats its values, and may be far too long to walk.
+  Strided values = strided(index);
+  Shape sizes = values.sizes;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (values.strides[d] == 0) sizes[d] = std::min<int64_t>(sizes[d], 1);
+  }
+  values.sizes = sizes;
+  if (const int64_t* bad = backend(index).index->find_outside(values, lowest, size)) {
     detail::fail(rule.error,
                  "{}: index {} is out of bounds for a dim of size {}, which takes [{}, {})",
                  rule.op, *bad, size, lowest, size);

@@ -27,6 +27,8 @@ void move_row(void* out, int64_t out_stride, const void* source, int64_t source_
     hwy::UnsignedFromSize<kBytes> word = 0;
     std::memcpy(&word, from, kBytes);
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, &word, kBytes);
+  } else if (out_stride == 1 && source_stride == -1) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from - i * kBytes, kBytes);
   } else {
     for (int64_t i = 0; i < count; ++i) {
       std::memmove(to + i * out_stride * kBytes, from + i * source_stride * kBytes, kBytes);
