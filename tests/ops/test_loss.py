@@ -79,6 +79,12 @@ OPS = [
         errors=BAD_INDICES,
         large=LARGE,
     ),
+    Op(
+        "nll_loss",
+        dtypes=FLOATS,
+        samples=ON_INDICES[:4],
+        errors=[Raises(RuntimeError, T(2, 3, 4), Index(3, 2, 4), match="nll_loss_nd")],
+    ),
     Op("mse_loss", dtypes=FLOATS, samples=BROADCAST_PAIRS, kwargs=REDUCTIONS, errors=[BAD_PAIR]),
     Op("l1_loss", dtypes=NUMBERS, samples=BROADCAST_PAIRS, kwargs=REDUCTIONS, errors=[BAD_PAIR]),
     Op(

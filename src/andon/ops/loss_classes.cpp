@@ -144,6 +144,14 @@ Tensor nll_loss_nd_impl(const Tensor& self, const Tensor& target, const Tensor& 
   return loss_on_indices(self, target, weight, reduction, ignore_index, 0, false);
 }
 
+Tensor nll_loss_impl(const Tensor& self, const Tensor& target, const Tensor& weight,
+                     int64_t reduction, int64_t ignore_index) {
+  ANDON_CHECK(self.dim() == 1 || self.dim() == 2,
+              "nll_loss: the input must have 1 or 2 dims, got shape {}; use nll_loss_nd",
+              self.sizes());
+  return nll_loss_nd_impl(self, target, weight, reduction, ignore_index);
+}
+
 Tensor class_loss_impl(const Tensor& self, const Tensor& target, const Tensor& weight,
                        int64_t reduction, int64_t ignore_index, double label_smoothing,
                        bool from_logits) {
