@@ -75,6 +75,7 @@ def size_and_compile_time() -> str:
     build = package_folder("andon").parents[1]
     with tempfile.TemporaryDirectory() as folder:
         output_of("cmake", "--install", build, "--prefix", folder, "--strip")
+        output_of(sys.executable, "-m", "compileall", "-q", folder)
         size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
         include = Path(folder, "andon/include")
         ours = compile_seconds([include, include / "andon/compat"])
@@ -84,7 +85,7 @@ def size_and_compile_time() -> str:
     found = [root for root in roots if (root / api).is_dir()]
     theirs = duration(compile_seconds([found[0], found[0] / api])) if found else "no headers"
     rows = [
-        ["Installed package, with headers and stubs", megabytes(size), ""],
+        ["Installed package, with headers, stubs and bytecode", megabytes(size), ""],
         ["Compiling `benchmarks/user_program.cpp` at `-O2`", duration(ours), theirs],
     ]
     return f"## Size and compile time\n\n{table(['Measure', 'andon', 'PyTorch'], rows)}"

@@ -14,6 +14,7 @@ A run restricted by section or by -k only prints, unless --write is given.
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -60,6 +61,8 @@ def parse_options(sections: list[str]) -> argparse.Namespace:
 
 
 def main() -> None:
+    # An installed package has its bytecode, so the build tree must be allowed to have it too.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     scripts = sorted((HERE / "cases").glob("*.py"))
     options = parse_options([*(script.stem for script in scripts), "startup", "size"])
     sections: dict[str, Callable[[], str]] = {

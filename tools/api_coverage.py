@@ -46,14 +46,18 @@ def resolve(package: str, namespace: str) -> Any:
 
 def public_names(owner: Any) -> list[str]:
     """What a namespace exports, without its submodules and what it imported from elsewhere."""
-    exported = getattr(owner, "__all__", None)
+    exported = getattr(owner, "__all__", ())
 
-    def is_own(value: Any) -> bool:
-        home = getattr(value, "__module__", None) or ("" if isinstance(owner, ModuleType) else "torch")
-        return not isinstance(value, ModuleType) and bool(exported or home.startswith("torch"))
+    def is_own(name: str) -> bool:
+        value = getattr(owner, name, None)
+        home = getattr(value, "__module__", None) or ""
+        listed = name in exported or not isinstance(owner, ModuleType)
+        # Without __all__, only the home of a value tells an export from an import.
+        defined = home.startswith("torch") and (not exported or owner.__name__ == "torch")
+        return not isinstance(value, ModuleType) and (listed or defined)
 
-    names = {name for name in exported or dir(owner) if not name.startswith("_")}
-    return sorted((n for n in names if is_own(getattr(owner, n, None))), key=lambda n: (n.lower(), n))
+    names = {name for name in (*exported, *dir(owner)) if not name.startswith("_")}
+    return sorted(filter(is_own, names), key=lambda name: (name.lower(), name))
 
 
 def paragraph(label: str, names: list[str]) -> str:

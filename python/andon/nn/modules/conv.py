@@ -57,7 +57,7 @@ class _ConvNd(Module):
             pads = _C._same_padding(self.kernel_size, self.dilation)
             pads = pads if padding == "same" else [0] * len(pads)
         else:
-            pads = [n for n in reversed(self.padding) for _ in range(2)]
+            pads = [n for n in reversed(expand(padding)) for _ in range(2)]
         self._reversed_padding_repeated_twice = tuple(pads)
 
         rows, columns = (in_channels, out_channels) if transposed else (out_channels, in_channels)
