@@ -20,6 +20,7 @@ _ANDON_MODULE_OF = {
     "torch._C._VariableFunctionsClass": "andon._pickle_names",
     "torch._utils.torch": "andon._pickle_names",
     "torch.torch_version": "andon._pickle_names",
+    "torch._C.Generator": "andon",
     "torch._C._nn": "andon.nn.functional",
 }
 

@@ -40,11 +40,11 @@ class Generator(_C.GeneratorBase):
         return Generator().set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (), self.get_state()
+        # PyTorch's form, (seed, offset, state): any other crashes its loader.
+        return Generator, (), (self.initial_seed(), None, self.get_state())
 
-    def __setstate__(self, state: Tensor | tuple[Any, ...]) -> None:
-        # PyTorch pickles (seed, offset, state).
-        self._set_state(state[-1] if isinstance(state, tuple) else state)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._set_state(state[-1])
 
 
 default_generator = Generator()

@@ -116,6 +116,14 @@ def test_attributes_layouts_and_storages_cross(libraries):
     assert loaded(reader, saved(writer, value[-1]), weights_only=False) is reader.channels_last
 
 
+def test_generator_crosses(libraries):
+    writer, reader = libraries
+    generator = writer.Generator().manual_seed(3)
+    writer.rand(2, generator=generator)
+    result = loaded(reader, saved(writer, generator), weights_only=False)
+    assert reader.rand(2, generator=result).tolist() == writer.rand(2, generator=generator).tolist()
+
+
 def test_version_of_pytorch_loads_as_text(torch):
     assert loaded(andon, saved(torch, torch.__version__), weights_only=False) == torch.__version__
 
