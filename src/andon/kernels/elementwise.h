@@ -82,7 +82,7 @@ struct ElementwiseCall {
   bool dense;
   Strided out;
   /// They broadcast to `out`, and each either is `out` or shares no memory with it.
-  Strided inputs[functors::kMaxInputs];
+  ArrayRef<Strided> inputs;
 };
 
 struct ElementwiseKernels {

@@ -10,7 +10,7 @@ namespace andon {
 struct IntegerRange {
   int64_t from;
   uint64_t count;
-  /// Whether a draw is two words of the stream.
+  /// Whether a draw is two words of the stream, as it must be for a count above 2^31.
   bool wide;
 };
 

@@ -5,7 +5,7 @@ namespace andon {
 namespace {
 
 bool is_bool(Operand operand) {
-  return (operand.tensor != nullptr ? operand.tensor->dtype() : operand.number.type()) == kBool;
+  return (operand.tensor != nullptr ? operand.tensor->dtype() : operand.number->type()) == kBool;
 }
 
 bool is_plain_one(Scalar alpha) { return alpha.type() == kInt64 && alpha.toLong() == 1; }

@@ -13,6 +13,10 @@ namespace {
 using functors::Facts;
 using functors::kMaxInputs;
 
+bool is_number(const Operand& operand) {
+  return operand.tensor == nullptr || operand.tensor->impl().is_wrapped_number;
+}
+
 // What one pass over the operands finds. Most calls need nothing more.
 struct Survey {
   const Tensor* model = nullptr;  // The first of the tensors with the most dims.
@@ -20,7 +24,7 @@ struct Survey {
   bool contiguous = true;
 };
 
-Survey survey(ArrayRef<Operand> operands) {
+ANDON_INLINE Survey survey(ArrayRef<Operand> operands) {
   Survey found;
   for (const Operand& operand : operands) {
     if (operand.tensor == nullptr) continue;
@@ -100,26 +104,29 @@ bool needs_cast(ScalarType from, ScalarType to) {
 }
 
 // `out` may be of any layout, and may share memory with an operand.
+template <size_t kCount>
 void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh,
-         ArrayRef<Operand> operands) {
-  std::array<uint64_t, kMaxInputs> numbers{};
-  std::array<Tensor, kMaxInputs> copies;
-  const auto pass_number = [&](size_t k, Scalar value) {
+         const std::array<Operand, kCount>& operands) {
+  std::array<uint64_t, kCount> numbers{};
+  std::array<Tensor, kCount> copies;
+  std::array<Strided, kCount> inputs;
+  call.inputs = inputs;
+  const auto pass_number = [&](size_t k, const Scalar& value) {
     // As in PyTorch, a leading 0-dim tensor is data, not a factor.
-    const Tensor* leading = k == 0 ? operands[k].tensor : nullptr;
-    const bool wide = call.facts.has(functors::kWideNumbers) && (leading == nullptr || leading->impl().is_wrapped_number);
-    call.inputs[k] = {&numbers[k], wide ? compute_dtype(call.dtype) : call.dtype, {}, {}};
-    value.store(&numbers[k], call.inputs[k].dtype);
+    const bool wide = call.facts.has(functors::kWideNumbers) && (k > 0 || is_number(operands[k]));
+    const ScalarType dtype = wide ? compute_dtype(call.dtype) : call.dtype;
+    value.store(&numbers[k], dtype);
+    inputs[k] = {&numbers[k], dtype, {}, {}};
   };
   call.out = strided(out);
   call.dense = out.is_non_overlapping_and_dense();
-  for (size_t k = 0; k < operands.size(); ++k) {
+  for (size_t k = 0; k < kCount; ++k) {
     const Tensor* input = operands[k].tensor;
     if (input == nullptr) {
-      pass_number(k, operands[k].number);
+      pass_number(k, *operands[k].number);
       continue;
     }
-    const bool overlaps = !is_fresh && may_share_memory(out, *input) && !is_same_view(out, *input);
+    const bool overlaps = !is_fresh && !out.is_same(*input) && may_share_memory(out, *input) && !is_same_view(out, *input);
     if (overlaps) check_no_overlap(op, out, *input);
     if (input->dim() == 0 && input->is_cpu()) {
       pass_number(k, Scalar::load(input->data_ptr(), input->dtype()));
@@ -132,7 +139,7 @@ void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh
       backend(out).copy->copy(strided(copies[k]), strided(*input));
       input = &copies[k];
     }
-    call.inputs[k] = strided(*input);
+    inputs[k] = strided(*input);
     call.dense &= input->numel() == out.numel() &&
                   ((input->is_contiguous() && out.is_contiguous()) ||
                    (input->sizes() == out.sizes() && input->strides() == out.strides()));
@@ -145,16 +152,16 @@ void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh
 ScalarType promoted_dtype(ArrayRef<Operand> operands) {
   const Tensor* first = operands[0].tensor;
   const auto defers_to_first = [first](const Operand& operand) {
-    return operand.tensor != nullptr ? operand.tensor->dtype() == first->dtype()
-                                     : category(operand.number.type()) <= category(first->dtype());
+    const ScalarType dtype = operand.tensor != nullptr ? operand.tensor->dtype() : operand.number->type();
+return is_number(operand) ? category(dtype) <= category(first->dtype()) : dtype == first->dtype();
   };
-  if (first != nullptr && !first->impl().is_wrapped_number &&
+  if (!is_number(operands[0]) &&
       std::all_of(operands.begin() + 1, operands.end(), defers_to_first)) {
     return first->dtype();
   }
   Promotion promotion;
   for (const Operand& operand : operands) {
-    operand.tensor != nullptr ? promotion.add(*operand.tensor) : promotion.add(operand.number);
+    operand.tensor != nullptr ? promotion.add(*operand.tensor) : promotion.add(*operand.number);
   }
   return promotion.result();
 }
@@ -165,8 +172,9 @@ Scalar number_as(const char* op, Scalar value, ScalarType dtype) {
   return dtype == kBool ? Scalar(value.toBool()) : Scalar(value.toLong());
 }
 
+template <size_t kCount>
 Tensor apply_functor(const char* op, Facts facts, const void* functor, Into into,
-                     ArrayRef<Operand> operands) {
+                     const std::array<Operand, kCount>& operands) {
   const Survey found = survey(operands);
   ElementwiseCall call{facts, functor, accepted_dtype(op, facts, promoted_dtype(operands)), {}, {}, {}};
   const ScalarType dtype = facts.has(functors::kPredicate) ? kBool : call.dtype;
@@ -196,5 +204,10 @@ Tensor apply_functor(const char* op, Facts facts, const void* functor, Into into
   }
   return out;
 }
+
+template Tensor apply_functor(const char*, Facts, const void*, Into, const std::array<Operand, 1>&);
+template Tensor apply_functor(const char*, Facts, const void*, Into, const std::array<Operand, 2>&);
+template Tensor apply_functor(const char*, Facts, const void*, Into, const std::array<Operand, 3>&);
+template Tensor apply_functor(const char*, Facts, const void*, Into, const std::array<Operand, 4>&);
 
 }  // namespace andon

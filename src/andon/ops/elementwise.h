@@ -1,18 +1,20 @@
 // What every elementwise op does: promote, broadcast, allocate, check overlap and call a functor.
 #pragma once
 
+#include <array>
+
 #include "andon/kernels/elementwise.h"
 #include "andon/ops/support.h"
 
 namespace andon {
 
-/// A borrowed tensor, or a number that takes part without becoming one.
+/// A tensor, or a number that takes part without becoming one. Either is borrowed.
 struct Operand {
   Operand(const Tensor& value) : tensor(&value) {}
-  Operand(Scalar value) : number(value) {}
+  Operand(const Scalar& value) : number(&value) {}
 
   const Tensor* tensor = nullptr;
-  Scalar number;
+  const Scalar* number = nullptr;
 };
 
 /// The dtype that the operands promote to.
@@ -22,16 +24,16 @@ ScalarType promoted_dtype(ArrayRef<Operand> operands);
 /// fit. A floating value keeps its precision.
 Scalar number_as(const char* op, Scalar value, ScalarType dtype);
 
-Tensor apply_functor(const char* op, functors::Facts facts, const void* functor, Into into,
-                     ArrayRef<Operand> operands);
+/// Compiled once for each number of operands, which makes a small call cheaper.
+template <size_t kCount>
+Tensor apply_functor(const char* op, functors::Facts facts, const void* functor, Into into, const std::array<Operand, kCount>& operands);
 
 /// Applies a functor to tensors and numbers, of which at least one is a tensor. The functor's list
 /// says which dtypes it takes.
 template <class Functor, class... Operands>
 Tensor elementwise(const char* op, const Functor& functor, Into into, const Operands&... operands) {
   constexpr functors::Facts kFacts = facts_of(Functor{});
-  static_assert(sizeof...(operands) == kFacts.inputs);
-  return apply_functor(op, kFacts, &functor, into, {Operand(operands)...});
+  return apply_functor<kFacts.inputs>(op, kFacts, &functor, into, {Operand(operands)...});
 }
 
 /// Defines the function of an op that only applies a functor without parameters to two operands.

@@ -7,6 +7,7 @@
 
 #include "andon/core/parallel.h"
 #include "andon/kernels/backend.h"
+#include "andon/kernels/copy.h"
 #include "andon/kernels/cpu/convert.h"
 #include "andon/kernels/cpu/functor_rows.h"
 #include "andon/kernels/loop_plan.h"
@@ -42,6 +43,7 @@ Kernel find_kernel(const ElementwiseCall& call) {
     return {rows.float64, kFloat64};
   }
   if (!is_signed(call.dtype) && rows.uint8 != nullptr) return {rows.uint8, kUInt8};
+  if (call.dtype != kInt64 && rows.int32 != nullptr) return {rows.int32, kInt32};
   return {rows.int64, kInt64};
 }
 
@@ -71,6 +73,13 @@ void copy_patch(const Patch& to, const Patch& from, Extent extent) {
   if (is_flat(to, extent) && is_flat(from, extent)) {
     return convert(to.data, 1, from.data, 1, extent.count());
   }
+  if (from.row_step == 1 && from.column_step > 1 && extent.rows > 1) {
+    // The copy kernel transposes in registers.
+    const std::array sizes = {extent.rows, extent.columns};
+    const std::array to_strides = {to.row_step, to.column_step};
+    const std::array from_strides = {from.row_step, from.column_step};
+    return copy_kernels()->copy({to.data, to.dtype, sizes, to_strides}, {from.data, from.dtype, sizes, from_strides});
+  }
   const int64_t to_bytes = element_size(to.dtype);
   const int64_t from_bytes = element_size(from.dtype);
   // A call for each row costs more than strides do, if the rows are very short.
@@ -87,18 +96,20 @@ void copy_patch(const Patch& to, const Patch& from, Extent extent) {
   }
 }
 
-// One thread's buffers. They remember what they hold, so a number or a bias is gathered once.
+// One thread's buffers. They remember what they hold, so a bias is gathered once.
 class TileRunner {
  public:
-  TileRunner(const ElementwiseCall& call, Kernel kernel) : call_(call), kernel_(kernel) {}
+  TileRunner(const ElementwiseCall& call, const Kernel& kernel) : call_(call), kernel_(kernel) {}
 
   // `locate(operand, k)` gives the patch of operand k.
   template <class Locate>
   void run(Extent extent, const Locate& locate) {
-    std::array<const void*, kMaxInputs> inputs{};
-    for (size_t k = 0; k < call_.facts.inputs; ++k) {
+    std::array<RowInput, kMaxInputs> inputs{};
+    for (size_t k = 0; k < call_.inputs.size(); ++k) {
       const Patch patch = locate(call_.inputs[k], k + 1);
-      inputs[k] = is_direct(patch, extent) ? patch.data : gather(k, patch, extent);
+      const bool repeats = patch.column_step == 0 && (patch.row_step == 0 || extent.rows == 1);
+      const Extent read = repeats ? Extent{1, 1} : extent;
+      inputs[k] = {is_direct(patch, read) ? patch.data : gather(k, patch, read), repeats};
     }
     const Patch out = locate(call_.out, 0);
     const bool direct = is_direct(out, extent);
@@ -137,12 +148,18 @@ char* element(const Strided& operand, int64_t offset) {
   return operand.as<char>() + offset * element_size(operand.dtype);
 }
 
-void apply_dense(const ElementwiseCall& call, Kernel kernel, int64_t first, int64_t last) {
-  bool buffered = call.out.dtype != kernel.dtype;
-  for (size_t k = 0; k < call.facts.inputs; ++k) {
-    buffered |= call.inputs[k].dtype != kernel.dtype || call.inputs[k].sizes.empty();
+// Elements [first, last) of a dense call whose operands all have the row's type.
+void apply_direct(const ElementwiseCall& call, const Kernel& kernel, int64_t first, int64_t last) {
+  RowInput inputs[kMaxInputs];
+  for (size_t k = 0; k < call.inputs.size(); ++k) {
+    const bool repeats = call.inputs[k].sizes.empty();
+    inputs[k] = {element(call.inputs[k], repeats ? 0 : first), repeats};
   }
-  const int64_t length = buffered ? kernel.buffer_length() : last - first;
+  kernel.row(call.functor, element(call.out, first), inputs, last - first);
+}
+
+void apply_converting(const ElementwiseCall& call, const Kernel& kernel, int64_t first, int64_t last) {
+  const int64_t length = kernel.buffer_length();
   TileRunner runner(call, kernel);
   for (int64_t start = first; start < last; start += length) {
     runner.run({std::min(length, last - start), 1}, [&](const Strided& operand, size_t /*k*/) {
@@ -152,17 +169,33 @@ void apply_dense(const ElementwiseCall& call, Kernel kernel, int64_t first, int6
   }
 }
 
+// Where a plane of the two innermost dims starts.
+Plan::Steps plane_offsets(ArrayRef<Plan::Dim> dims, int64_t index) {
+  Plan::Steps offsets{};
+  for (size_t d = 2; d < dims.size() && index > 0; index /= dims[d++].size) {
+    for (size_t k = 0; k < kOperands; ++k) offsets[k] += index % dims[d].size * dims[d].strides[k];
+  }
+  return offsets;
+}
+
 // A tile is part of one long row, or as many short rows as fill a buffer.
-void apply_strided(const ElementwiseCall& call, Kernel kernel) {
+void apply_strided(const ElementwiseCall& call, const Kernel& kernel) {
   std::array<const Strided*, kOperands> operands = {&call.out};
-  for (size_t k = 0; k < kMaxInputs; ++k) operands[k + 1] = &call.inputs[k];
+  const Strided absent;
+  for (size_t k = 0; k < kMaxInputs; ++k) operands[k + 1] = k < call.inputs.size() ? &call.inputs[k] : &absent;
   const Plan plan(operands);
   const ArrayRef<Plan::Dim> dims = plan.dims();
   const Plan::Dim columns = dims[0];
   const Plan::Dim rows = dims.size() > 1 ? dims[1] : Plan::Dim{1, {}};
 
-  const int64_t width = std::min(columns.size, kernel.buffer_length());
-  const int64_t height = std::min(rows.size, kernel.buffer_length() / width);
+  // A tile that is this narrow is tall enough to use whole cache lines of a transposed input.
+  constexpr int64_t kNarrowTile = 64;
+  bool transposed = false;
+  for (size_t k = 1; k < kOperands; ++k) transposed |= rows.strides[k] == 1 && columns.strides[k] > 8;
+  const int64_t width = std::min(columns.size, transposed ? kNarrowTile : kernel.buffer_length());
+  // A row this long repays a call of its own, which can read it where it lies.
+  constexpr int64_t kLongRow = 192;
+  const int64_t height = width >= kLongRow ? 1 : std::min(rows.size, kernel.buffer_length() / width);
   const int64_t across = (columns.size + width - 1) / width;
   const int64_t down = (rows.size + height - 1) / height;
   const int64_t tiles = plan.numel() / (columns.size * rows.size) * across * down;
@@ -171,20 +204,22 @@ void apply_strided(const ElementwiseCall& call, Kernel kernel) {
 
   parallel_for(0, tiles, grain, [&](int64_t first, int64_t last) {
     TileRunner runner(call, kernel);
+    int64_t column = first % across * width;
+    int64_t row = first / across % down * height;
+    int64_t plane_index = first / across / down;
+    Plan::Steps plane = plane_offsets(dims, plane_index);
     for (int64_t tile = first; tile < last; ++tile) {
-      const int64_t column = tile % across * width;
-      const int64_t row = tile / across % down * height;
-      Plan::Steps plane{};
-      int64_t rest = tile / across / down;
-      for (size_t d = 2; rest > 0; rest /= dims[d++].size) {
-        for (size_t k = 0; k < kOperands; ++k) plane[k] += rest % dims[d].size * dims[d].strides[k];
-      }
       const Extent extent = {std::min(width, columns.size - column),
                              std::min(height, rows.size - row)};
       runner.run(extent, [&](const Strided& operand, size_t k) {
         const int64_t offset = plane[k] + row * rows.strides[k] + column * columns.strides[k];
         return Patch{element(operand, offset), operand.dtype, columns.strides[k], rows.strides[k]};
       });
+      if ((column += width) < columns.size) continue;
+      column = 0;
+      if ((row += height) < rows.size) continue;
+      row = 0;
+      plane = plane_offsets(dims, ++plane_index);
     }
   });
 }
@@ -194,11 +229,16 @@ void apply(const ElementwiseCall& call) {
   if (count == 0) return;
   const Kernel kernel = find_kernel(call);
   if (!call.dense) return apply_strided(call, kernel);
+
+  bool direct = call.out.dtype == kernel.dtype;
+  for (const Strided& input : call.inputs) direct &= input.dtype == kernel.dtype;
+  const auto apply_range = direct ? apply_direct : apply_converting;
   // Threads part at whole cache lines, so that their vectors stay aligned.
   constexpr int64_t kShare = 64;
+  if (count <= kShare) return apply_range(call, kernel, 0, count);
   parallel_for(0, (count + kShare - 1) / kShare, grain_for(kShare * call.facts.cost),
                [&](int64_t first, int64_t last) {
-                 apply_dense(call, kernel, first * kShare, std::min(count, last * kShare));
+                 apply_range(call, kernel, first * kShare, std::min(count, last * kShare));
                });
 }
 

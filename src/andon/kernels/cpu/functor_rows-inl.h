@@ -6,6 +6,7 @@
 #define ANDON_KERNELS_CPU_FUNCTOR_ROWS_INL_H
 #endif
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -26,33 +27,67 @@ HWY_INLINE V as_value(Result result) {
   }
 }
 
-template <class Functor, class T, bool kCheap, size_t... K>
-void functor_row(const void* parameters, void* target, const void* const* sources, int64_t count) {
-  // The op holds the same struct from another namespace.
+// Walks an input `kLength` elements at a time. One that repeats stays on copies in `spare`, so that
+// the same loop serves both kinds.
+template <class T, int64_t kLength>
+struct Cursor {
+  HWY_INLINE Cursor(const RowInput& input, T* spare)
+      : at(static_cast<const T*>(input.data)), step(input.repeats ? 0 : kLength) {
+    if (!input.repeats) return;
+    const hn::ScalableTag<T> tag;
+    const auto copies = hn::Set(tag, *at);
+    for (size_t i = 0; i < kLength; i += hn::Lanes(tag)) hn::Store(copies, tag, spare + i);
+    at = spare;
+  }
+
+  const T* at;
+  int64_t step;
+};
+
+// The op holds the same struct from another namespace.
+template <class Functor>
+HWY_INLINE Functor functor_from(const void* parameters) {
   Functor functor{};
   if constexpr (!std::is_empty_v<Functor>) std::memcpy(&functor, parameters, sizeof(functor));
-  const T* const inputs[] = {static_cast<const T*>(sources[K])...};
-  T* const out = static_cast<T*>(target);
+  return functor;
+}
 
-  if constexpr (std::is_integral_v<T>) {
-    using V = Integer<T>;
-    for (int64_t i = 0; i < count; ++i) out[i] = as_value<V>(functor(V(inputs[K][i])...)).raw;
-  } else if constexpr (kCheap) {
-    using V = Vec<T>;
-    int64_t i = 0;
-    for (; i + V::kLanes <= count; i += V::kLanes) {
-      as_value<V>(functor(V::load(inputs[K] + i)...)).store(out + i);
+template <class Functor, class T, size_t... K>
+void integer_row(const void* parameters, void* target, const RowInput* inputs, int64_t count) {
+  using V = Integer<T>;
+  constexpr int64_t kRun = 1024 / sizeof(T);
+  const auto functor = functor_from<Functor>(parameters);
+  HWY_ALIGN T spare[sizeof...(K)][kRun];
+  Cursor<T, kRun> in[] = {{inputs[K], spare[K]}...};
+  for (T* out = static_cast<T*>(target); count > 0; ((in[K].at += in[K].step), ...)) {
+    const int64_t run = std::min(kRun, count);
+    for (int64_t i = 0; i < run; ++i) out[i] = as_value<V>(functor(V(in[K].at[i])...)).raw;
+    out += run;
+    count -= run;
+  }
+}
+
+template <class Functor, class T, bool kCheap, size_t... K>
+void float_row(const void* parameters, void* target, const RowInput* inputs, int64_t count) {
+  using V = Vec<T>;
+  const auto functor = functor_from<Functor>(parameters);
+  HWY_ALIGN T spare[sizeof...(K)][V::kLanes];
+  Cursor<T, V::kLanes> in[] = {{inputs[K], spare[K]}...};
+  T* out = static_cast<T*>(target);
+  if constexpr (kCheap) {
+    for (; count >= V::kLanes; count -= V::kLanes, out += V::kLanes) {
+      as_value<V>(functor(V::load(in[K].at)...)).store(out);
+      ((in[K].at += in[K].step), ...);
     }
-    if (i == count) return;
-    as_value<V>(functor(V::load(inputs[K] + i, count - i)...)).store(out + i, count - i);
+    if (count > 0) as_value<V>(functor(V::load(in[K].at, count)...)).store(out, count);
   } else {
     // One copy of a long body serves the tail too, which halves the code.
-    using V = Vec<T>;
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      const int64_t left = count - i;
-      const bool whole = left >= V::kLanes;
-      const V result = functor((whole ? V::load(inputs[K] + i) : V::load(inputs[K] + i, left))...);
-      whole ? result.store(out + i) : result.store(out + i, left);
+    for (;; count -= V::kLanes, out += V::kLanes) {
+      const bool last = count <= V::kLanes;
+      const V result = functor((last ? V::load(in[K].at, count) : V::load(in[K].at))...);
+      if (last) return result.store(out, count);
+      result.store(out);
+      ((in[K].at += in[K].step), ...);
     }
   }
 }
@@ -61,13 +96,17 @@ template <class Functor, int kCost, int kTraits, size_t... K>
 constexpr FunctorRows rows_of(functors::Id id, std::index_sequence<K...> /*inputs*/) {
   using namespace functors;
   constexpr bool kCheap = kCost <= 2;
-  FunctorRows rows{id, nullptr, nullptr, nullptr, nullptr};
-  if constexpr ((kTraits & kFloats) != 0) rows.float64 = functor_row<Functor, double, kCheap, K...>;
+  FunctorRows rows{id, nullptr, nullptr, nullptr, nullptr, nullptr};
+  if constexpr ((kTraits & kFloats) != 0) rows.float64 = float_row<Functor, double, kCheap, K...>;
   if constexpr ((kTraits & (kFloats | kInDouble)) == kFloats) {
-    rows.float32 = functor_row<Functor, float, kCheap, K...>;
+    rows.float32 = float_row<Functor, float, kCheap, K...>;
   }
-  if constexpr ((kTraits & kBools) != 0) rows.uint8 = functor_row<Functor, uint8_t, kCheap, K...>;
-  if constexpr ((kTraits & kIntegers) != 0) rows.int64 = functor_row<Functor, int64_t, kCheap, K...>;
+  if constexpr ((kTraits & kIntegers) != 0) rows.int64 = integer_row<Functor, int64_t, K...>;
+  // The functors that take bools are the simplest, which gain most from narrow lanes.
+  if constexpr ((kTraits & kBools) != 0) {
+    rows.uint8 = integer_row<Functor, uint8_t, K...>;
+    rows.int32 = integer_row<Functor, int32_t, K...>;
+  }
   return rows;
 }
 

@@ -5,9 +5,14 @@
 
 namespace andon::cpu {
 
+struct RowInput {
+  const void* data;
+  /// Whether one element stands for the whole row.
+  bool repeats;
+};
+
 /// `out` may be one of the inputs. A predicate writes 0 or 1, in the type of its inputs.
-using FunctorRow = void (*)(const void* functor, void* out, const void* const* inputs,
-                            int64_t count);
+using FunctorRow = void (*)(const void* functor, void* out, const RowInput* inputs, int64_t count);
 
 /// Null where the functor does not take the type, or computes it in a wider one.
 struct FunctorRows {
@@ -15,6 +20,7 @@ struct FunctorRows {
   FunctorRow float32;
   FunctorRow float64;
   FunctorRow uint8;
+  FunctorRow int32;
   FunctorRow int64;
 };
 

@@ -176,8 +176,17 @@ void integers(const Strided& out, RandomStream& stream, IntegerRange range) {
   fill_from<int64_t>(out, 0, out.numel(), [&](int64_t* values, int64_t count) {
     uint32_t words[2 * kBlock];
     stream.fill(words, range.wide ? 2 * count : count);
+    if (!range.wide) {
+      // In double, where it vectorises. No quotient of 32-bit integers rounds up to a whole number.
+      const auto size = static_cast<double>(range.count);
+      for (int64_t i = 0; i < count; ++i) {
+        const double draw = words[i];
+        values[i] = range.from + static_cast<int32_t>(draw - std::floor(draw / size) * size);
+      }
+      return;
+    }
     for (int64_t i = 0; i < count; ++i) {
-      uint64_t draw = range.wide ? join(words + 2 * i) : words[i];
+      uint64_t draw = join(words + 2 * i);
       if (range.count != 0) draw %= range.count;
       values[i] = static_cast<int64_t>(draw + static_cast<uint64_t>(range.from));
     }

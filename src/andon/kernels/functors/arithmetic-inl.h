@@ -54,12 +54,12 @@ struct DivFloor {
   template <class V>
   ANDON_INLINE V operator()(V a, V b) const {
 const V rest = fmod(a, b);
-V quotient = (a - rest) / b;
-quotient = select(opposes(rest, b), quotient - V(1), quotient);
+const V overshoot = select(opposes(rest, b), V(1), V(0));
 if constexpr (std::is_integral_v<typename V::Element>) {
-return quotient;
+return a / b - overshoot;
 } else {
 // Not floor(a / b): that quotient may have been rounded up to an integer.
+const V quotient = (a - rest) / b - overshoot;
 const V below = floor(quotient);
 const V nearest = select(quotient - below > V(0.5), below + V(1), below);
 return select(b == V(0), a / b, copysign(nearest, a / b));
