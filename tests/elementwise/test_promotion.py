@@ -28,6 +28,15 @@ def test_numbers_wrap_to_the_tensors_dtype():
     assert (one - 2).item() == 255
 
 
+def test_an_integer_is_finite_whatever_the_default_dtype():
+    large = andon.tensor([10**6])
+    andon.set_default_dtype(andon.float16)
+    try:
+        assert large.isfinite() and not large.isinf() and not large.isposinf()
+    finally:
+        andon.set_default_dtype(andon.float32)
+
+
 def test_half_is_scaled_by_the_number_itself():
     assert (andon.tensor([2**-10], dtype=andon.float16) * 2**20).item() == 1024
 

@@ -7,8 +7,8 @@ namespace andon {
 namespace {
 
 Tensor equals_infinity(const char* op, const Tensor& self, double sign, Into into) {
-  // Against a float, an integer is promoted, and so is never infinite.
-  return elementwise(op, functors::Equal(), into, self,
+  return elementwise(op, functors::Equal(), into,
+                     self.is_floating_point() ? self : self.to(kFloat32),
                      Scalar(sign * std::numeric_limits<double>::infinity()));
 }
 
@@ -42,23 +42,32 @@ Tensor bitwise_not_impl(const Tensor& self, Into into) {
   return elementwise("bitwise_not", functors::BitwiseXor(), into, self, all_ones);
 }
 
-Tensor isnan_impl(const Tensor& self) { return elementwise("isnan", functors::IsNan(), Into(), self); }
+Tensor isnan_impl(const Tensor& self) {
+  return elementwise("isnan", functors::IsNan(), Into(), self);
+}
 
-Tensor isinf_impl(const Tensor& self) { return elementwise("isinf", functors::IsInf(), Into(), self); }
+Tensor isinf_impl(const Tensor& self) {
+  return elementwise("isinf", functors::IsInf(), Into(), self);
+}
 
 Tensor isfinite_impl(const Tensor& self) {
   return elementwise("isfinite", functors::IsFinite(), Into(), self);
 }
 
-Tensor isposinf_impl(const Tensor& self, Into into) { return equals_infinity("isposinf", self, 1, into); }
+Tensor isposinf_impl(const Tensor& self, Into into) {
+  return equals_infinity("isposinf", self, 1, into);
+}
 
-Tensor isneginf_impl(const Tensor& self, Into into) { return equals_infinity("isneginf", self, -1, into); }
+Tensor isneginf_impl(const Tensor& self, Into into) {
+  return equals_infinity("isneginf", self, -1, into);
+}
 
 Tensor signbit_impl(const Tensor& self, Into into) {
   return elementwise("signbit", functors::SignBit(), into, self);
 }
 
-Tensor isclose_impl(const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
+Tensor isclose_impl(const Tensor& self, const Tensor& other, double rtol, double atol,
+                    bool equal_nan) {
   check_same_dtype("isclose", "other", other, self);
   ANDON_CHECK(rtol >= 0 && atol >= 0, "isclose: rtol and atol must not be negative, got {} and {}",
               rtol, atol);
@@ -66,7 +75,8 @@ Tensor isclose_impl(const Tensor& self, const Tensor& other, double rtol, double
   return elementwise("isclose", functor, Into(), self, other);
 }
 
-bool allclose_impl(const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
+bool allclose_impl(const Tensor& self, const Tensor& other, double rtol, double atol,
+                   bool equal_nan) {
   return isclose(self, other, rtol, atol, equal_nan).all().item<bool>();
 }
 

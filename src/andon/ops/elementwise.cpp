@@ -40,7 +40,10 @@ ANDON_INLINE Survey survey(ArrayRef<Operand> operands) {
 
 ScalarType accepted_dtype(const char* op, Facts facts, ScalarType dtype) {
   using namespace functors;
-  if (!is_floating(dtype) && facts.has(kPromotes)) return get_default_dtype();
+  if (!is_floating(dtype) && facts.has(kPromotes)) {
+    // A default dtype of half precision would make large integers infinite.
+    return facts.has(kPredicate) ? kFloat32 : get_default_dtype();
+  }
   if (!facts.has(is_floating(dtype) ? kFloats : is_integer(dtype) ? kIntegers : kBools)) {
     fail_dtype(op, dtype);
   }
@@ -105,28 +108,27 @@ bool needs_cast(ScalarType from, ScalarType to) {
 
 // `out` may be of any layout, and may share memory with an operand.
 template <size_t kCount>
-void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh,
-         const std::array<Operand, kCount>& operands) {
+void run(const char* op, Facts facts, const void* functor, ScalarType common, const Tensor& out,
+         bool is_fresh, const std::array<Operand, kCount>& operands) {
   std::array<uint64_t, kCount> numbers{};
   std::array<Tensor, kCount> copies;
   std::array<Strided, kCount> inputs;
-  call.inputs = inputs;
   const auto pass_number = [&](size_t k, const Scalar& value) {
     // As in PyTorch, a leading 0-dim tensor is data, not a factor.
-    const bool wide = call.facts.has(functors::kWideNumbers) && (k > 0 || is_number(operands[k]));
-    const ScalarType dtype = wide ? compute_dtype(call.dtype) : call.dtype;
+    const bool wide = facts.has(functors::kWideNumbers) && (k > 0 || is_number(operands[k]));
+    const ScalarType dtype = wide ? compute_dtype(common) : common;
     value.store(&numbers[k], dtype);
     inputs[k] = {&numbers[k], dtype, {}, {}};
   };
-  call.out = strided(out);
-  call.dense = out.is_non_overlapping_and_dense();
+  bool dense = out.is_non_overlapping_and_dense();
   for (size_t k = 0; k < kCount; ++k) {
     const Tensor* input = operands[k].tensor;
     if (input == nullptr) {
       pass_number(k, *operands[k].number);
       continue;
     }
-    const bool overlaps = !is_fresh && !out.is_same(*input) && may_share_memory(out, *input) && !is_same_view(out, *input);
+    const bool overlaps = !is_fresh && !out.is_same(*input) && may_share_memory(out, *input) &&
+                          !is_same_view(out, *input);
     if (overlaps) check_no_overlap(op, out, *input);
     if (input->dim() == 0 && input->is_cpu()) {
       pass_number(k, Scalar::load(input->data_ptr(), input->dtype()));
@@ -134,17 +136,17 @@ void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh
     }
     ANDON_CHECK(input->device() == out.device(), "{}: operands must share a device, got {} and {}",
                 op, out.device(), input->device());
-    if (overlaps || needs_cast(input->dtype(), call.dtype)) {
-      copies[k] = allocate_like(*input, call.dtype);
+    if (overlaps || needs_cast(input->dtype(), common)) {
+      copies[k] = allocate_like(*input, common);
       backend(out).copy->copy(strided(copies[k]), strided(*input));
       input = &copies[k];
     }
     inputs[k] = strided(*input);
-    call.dense &= input->numel() == out.numel() &&
-                  ((input->is_contiguous() && out.is_contiguous()) ||
-                   (input->sizes() == out.sizes() && input->strides() == out.strides()));
+    dense &= input->numel() == out.numel() &&
+             ((input->is_contiguous() && out.is_contiguous()) ||
+              (input->sizes() == out.sizes() && input->strides() == out.strides()));
   }
-  backend(out).elementwise->apply(call);
+  backend(out).elementwise->apply({facts, functor, common, dense, strided(out), inputs});
 }
 
 }  // namespace
@@ -152,8 +154,10 @@ void run(const char* op, ElementwiseCall& call, const Tensor& out, bool is_fresh
 ScalarType promoted_dtype(ArrayRef<Operand> operands) {
   const Tensor* first = operands[0].tensor;
   const auto defers_to_first = [first](const Operand& operand) {
-    const ScalarType dtype = operand.tensor != nullptr ? operand.tensor->dtype() : operand.number->type();
-return is_number(operand) ? category(dtype) <= category(first->dtype()) : dtype == first->dtype();
+    const ScalarType dtype =
+        operand.tensor != nullptr ? operand.tensor->dtype() : operand.number->type();
+    return is_number(operand) ? category(dtype) <= category(first->dtype())
+                              : dtype == first->dtype();
   };
   if (!is_number(operands[0]) &&
       std::all_of(operands.begin() + 1, operands.end(), defers_to_first)) {
@@ -176,30 +180,31 @@ template <size_t kCount>
 Tensor apply_functor(const char* op, Facts facts, const void* functor, Into into,
                      const std::array<Operand, kCount>& operands) {
   const Survey found = survey(operands);
-  ElementwiseCall call{facts, functor, accepted_dtype(op, facts, promoted_dtype(operands)), {}, {}, {}};
-  const ScalarType dtype = facts.has(functors::kPredicate) ? kBool : call.dtype;
+  const ScalarType common = accepted_dtype(op, facts, promoted_dtype(operands));
+  const ScalarType dtype = facts.has(functors::kPredicate) ? kBool : common;
   const Shape broadcast = found.same_shapes ? Shape() : broadcast_all(op, operands);
   const IntArrayRef sizes = found.same_shapes ? found.model->sizes() : IntArrayRef(broadcast);
 
   if (into.is_fresh()) {
     Tensor out = allocate_result(op, found, sizes, dtype, operands);
-    run(op, call, out, true, operands);
+    run(op, facts, functor, common, out, true, operands);
     return out;
   }
   for (const Operand& operand : operands) {
     // Resizing `out` would lose the operand.
-    if (into.is_in_place() || operand.tensor == nullptr || !into.is_target(*operand.tensor)) continue;
+    if (into.is_in_place() || operand.tensor == nullptr || !into.is_target(*operand.tensor))
+      continue;
     ANDON_CHECK(operand.tensor->sizes() == sizes,
-                "{}: an out that is also an input must have the result's shape {}, got {}", op, sizes,
-                operand.tensor->sizes());
+                "{}: an out that is also an input must have the result's shape {}, got {}", op,
+                sizes, operand.tensor->sizes());
   }
   Tensor out = into.prepare(op, sizes, dtype, found.model->device());
   if (out.dtype() == dtype) {
-    run(op, call, out, false, operands);
+    run(op, facts, functor, common, out, false, operands);
   } else {
     // The result is rounded to its own dtype first.
     const Tensor result = allocate_like(out, dtype);
-    run(op, call, result, true, operands);
+    run(op, facts, functor, common, result, true, operands);
     backend(out).copy->copy(strided(out), strided(result));
   }
   return out;
