@@ -16,3 +16,4 @@ foreach(source ${test_sources})
 endforeach()
 
 target_compile_definitions(serialize_test PRIVATE ANDON_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(nn_test PRIVATE andon::torch_compat)

@@ -19,9 +19,6 @@ class Parameter(Tensor):
             data = andon.empty(0)
         return Tensor._make_subclass(cls, data, requires_grad)
 
-    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
-        pass
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         twin = memo[id(self)] = type(self)(self.detach().clone(), self.requires_grad)
         return twin

@@ -145,4 +145,8 @@ class ANDON_API MNIST : public Dataset<MNIST> {
 };
 
 }  // namespace datasets
+
+using datasets::BatchDataset;
+using datasets::Dataset;
+
 }  // namespace andon::data

@@ -41,14 +41,19 @@ Tensor uniform_with_std(const Tensor& tensor, double std, MaybeGenerator generat
 }
 
 // Gram-Schmidt, which gives the Q of the QR decomposition whose R has a positive diagonal.
+// Halving the rows puts nearly all the work into large matrix products.
 void orthonormalise_rows(const Tensor& matrix) {
-  for (int64_t i = 0; i < matrix.size(0); ++i) {
-    const Tensor done = matrix.narrow(0, 0, i);
-    const Tensor row = matrix.narrow(0, i, 1);
-    // The second pass removes what rounding left of the earlier rows.
-    for (int pass = 0; pass < 2 && i > 0; ++pass) row.sub_(row.mm(done.t()).mm(done));
-    row.div_(linalg_vector_norm(row));
+  const int64_t rows = matrix.size(0);
+  if (rows == 1) {
+    matrix.div_(linalg_vector_norm(matrix));
+    return;
   }
+  const Tensor done = matrix.narrow(0, 0, rows / 2);
+  const Tensor rest = matrix.narrow(0, rows / 2, rows - rows / 2);
+  orthonormalise_rows(done);
+  // The second pass removes what rounding left of the earlier rows.
+  for (int pass = 0; pass < 2; ++pass) rest.sub_(rest.mm(done.t()).mm(done));
+  orthonormalise_rows(rest);
 }
 
 }  // namespace

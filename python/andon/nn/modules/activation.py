@@ -171,12 +171,18 @@ class Hardsigmoid(_InPlaceActivation):
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
 
+    def extra_repr(self) -> str:
+        return ""
+
 
 class Hardswish(_InPlaceActivation):
     """`x * hardsigmoid(x)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardswish(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        return ""
 
 
 class Sigmoid(_Activation):

@@ -20,7 +20,8 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(Module):
-    _spatial_dims: int
+    # A subclass that does not set this passes a tuple for every size.
+    _spatial_dims = 0
     weight: Tensor
     bias: Tensor | None
 
@@ -53,6 +54,7 @@ class _ConvNd(Module):
         self.groups = groups
         self.padding_mode = padding_mode
         self._check_settings()
+        pads: list[Any]
         if isinstance(padding, str):
             pads = _C._same_padding(self.kernel_size, self.dilation)
             pads = pads if padding == "same" else [0] * len(pads)
@@ -90,7 +92,7 @@ class _ConvNd(Module):
         _C._init_weight_and_bias(self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._spatial_dims, (1,) * self._spatial_dims
+        zeros, ones = (0,) * len(self.stride), (1,) * len(self.stride)
         usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
         unusual = [name for name, value in usual.items() if getattr(self, name) != value]
         shown = [str(self.in_channels), str(self.out_channels)]

@@ -1,7 +1,7 @@
 """Datasets, samplers and the loader that batches them."""
 
 from ..._missing import explain_missing_names
-from .collate import default_collate, default_convert
+from ._utils.collate import default_collate, default_convert
 from .dataloader import DataLoader, get_worker_info
 from .dataset import (
     ChainDataset,

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import andon
 from andon import Tensor
 
-from .collate import default_collate, default_convert
+from ._utils.collate import default_collate, default_convert
 from .dataset import IterableDataset, Subset, TensorDataset, _get_samples
 from .sampler import (
     BatchSampler,
@@ -51,11 +52,14 @@ def _gather(dataset: Any, indices: Any) -> list[Tensor] | None:
     is_plain = isinstance(dataset, TensorDataset) and cls.__getitem__ is TensorDataset.__getitem__
     if not is_plain or hasattr(cls, "__getitems__") or not isinstance(indices, list):
         return None
-    if set(map(type, indices)) != {int} or min(indices) < 0:
+    kinds = set(map(type, indices))
+    if bool in kinds or not all(issubclass(kind, Integral) for kind in kinds):
+        return None
+    if not indices or min(indices) < 0:
         return None
     if not all(isinstance(tensor, Tensor) for tensor in dataset.tensors):
         return None
-    rows = andon.tensor(indices)
+    rows = andon.tensor(indices, dtype=andon.int64)
     return [tensor.index_select(0, rows) for tensor in dataset.tensors]
 
 

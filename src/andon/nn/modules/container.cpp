@@ -15,6 +15,13 @@ std::shared_ptr<M> childless_copy(const M& original) {
   return copy;
 }
 
+// For a clone, which needs tensors of its own to point at copied memory.
+void register_anew(Module& module, OrderedDict<std::string, Tensor>& parameters) {
+  for (auto& [key, parameter] : parameters) {
+    parameter = module.register_parameter(key, parameter.data(), parameter.requires_grad());
+  }
+}
+
 }  // namespace
 
 SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> modules) {
@@ -75,6 +82,23 @@ Module::Ptr ModuleDictImpl::clone(const std::optional<Device>& device) const {
 }
 
 void ModuleDictImpl::pretty_print(std::ostream& stream) const { stream << "ModuleDict"; }
+
+ParameterDictImpl::ParameterDictImpl(const Tensors& parameters) {
+  for (const auto& [key, parameter] : parameters) insert(key, parameter);
+}
+
+void ParameterDictImpl::reset() { register_anew(*this, parameters_); }
+
+Tensor& ParameterDictImpl::insert(const std::string& key, const Tensor& parameter) {
+  return parameters_.insert(key, register_parameter(key, parameter, parameter.requires_grad()));
+}
+
+void ParameterListImpl::reset() { register_anew(*this, parameters_); }
+
+void ParameterListImpl::append(const Tensor& parameter) {
+  const std::string key = std::to_string(size());
+  parameters_.insert(key, register_parameter(key, parameter, parameter.requires_grad()));
+}
 
 void FunctionalImpl::pretty_print(std::ostream& stream) const { stream << "Functional()"; }
 

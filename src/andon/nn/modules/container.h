@@ -1,4 +1,4 @@
-// Modules that hold other modules.
+// Modules that hold other modules or parameters.
 #pragma once
 
 #include "andon/nn/any_module.h"
@@ -185,6 +185,55 @@ class ANDON_API ModuleDictImpl : public Container<ModuleDictImpl> {
   void pretty_print(std::ostream& stream) const override;
 };
 ANDON_MODULE(ModuleDict);
+
+/// Parameters by key. Each keeps its `requires_grad`.
+class ANDON_API ParameterDictImpl : public Cloneable<ParameterDictImpl> {
+ public:
+  using Tensors = OrderedDict<std::string, Tensor>;
+
+  explicit ParameterDictImpl(const Tensors& parameters = {});
+
+  void reset() override;
+  Tensor& insert(const std::string& key, const Tensor& parameter);
+
+  bool contains(const std::string& key) const { return parameters_.contains(key); }
+  const Tensor& get(const std::string& key) const { return parameters_[key]; }
+  const Tensor& operator[](const std::string& key) const { return get(key); }
+  std::vector<std::string> keys() const { return parameters_.keys(); }
+  std::vector<Tensor> values() const { return parameters_.values(); }
+  size_t size() const { return parameters_.size(); }
+  bool is_empty() const { return size() == 0; }
+  auto begin() const { return parameters_.begin(); }
+  auto end() const { return parameters_.end(); }
+
+ private:
+  Tensors parameters_;
+};
+ANDON_MODULE(ParameterDict);
+
+/// Parameters by position. Each keeps its `requires_grad`.
+class ANDON_API ParameterListImpl : public Cloneable<ParameterListImpl> {
+ public:
+  template <class... Tensors>
+    requires(std::is_same_v<Tensors, Tensor> && ...)
+  explicit ParameterListImpl(const Tensors&... parameters) {
+    (append(parameters), ...);
+  }
+
+  void reset() override;
+  void append(const Tensor& parameter);
+
+  const Tensor& at(size_t index) const { return parameters_[index].value(); }
+  const Tensor& operator[](size_t index) const { return at(index); }
+  size_t size() const { return parameters_.size(); }
+  bool is_empty() const { return size() == 0; }
+  auto begin() const { return parameters_.begin(); }
+  auto end() const { return parameters_.end(); }
+
+ private:
+  OrderedDict<std::string, Tensor> parameters_;
+};
+ANDON_MODULE(ParameterList);
 
 /// A function as a module: `Functional(leaky_relu, 0.2)` passes the input, then those arguments.
 class ANDON_API FunctionalImpl : public Cloneable<FunctionalImpl> {

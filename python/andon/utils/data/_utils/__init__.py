@@ -1,0 +1,1 @@
+"""Where PyTorch keeps collation, from which scripts import it."""
