@@ -9,7 +9,7 @@
 namespace andon::nn {
 
 /// An argument or result of `AnyModule`.
-class AnyValue {
+class ANDON_API AnyValue {
  public:
   template <class T>
   requires(!std::is_same_v<T, AnyValue>) explicit AnyValue(T value) : value_(std::move(value)) {}
@@ -32,7 +32,7 @@ class AnyValue {
 
 /// Arguments must have exactly the types that `forward` declares. Its default arguments apply when
 /// it is given one tensor.
-class AnyModule {
+class ANDON_API AnyModule {
  public:
   AnyModule() = default;
   /// Takes a holder, a `shared_ptr` or a module by value.
@@ -40,7 +40,7 @@ class AnyModule {
   requires(ModuleHandle<M> ||
            std::is_base_of_v<Module, std::decay_t<M>>) explicit AnyModule(M&& module) {
     auto shared = share_module(std::forward<M>(module));
-    invoke_ = invoke<typename decltype(shared)::element_type>;
+    bind<typename decltype(shared)::element_type>();
     module_ = std::move(shared);
   }
   template <class M>
@@ -52,7 +52,7 @@ class AnyModule {
   AnyValue any_forward(Args&&... args) const {
     std::vector<AnyValue> values;
     (values.emplace_back(std::forward<Args>(args)), ...);
-    return invoke_(*ptr(), values);
+    return invoke(values);
   }
   template <class Result = Tensor, class... Args>
   Result forward(Args&&... args) const {
@@ -107,26 +107,26 @@ class AnyModule {
   }
 
   template <class M>
-  static AnyValue invoke(Module& base, std::vector<AnyValue>& args) {
-    M& module = dynamic_cast<M&>(base);
-    constexpr bool kHasOneSignature = requires { signature_of(&M::forward); };
-    constexpr bool kTakesTensor = requires(Tensor input) { module.forward(std::move(input)); };
-    static_assert(
-        kHasOneSignature || kTakesTensor,
-        "the module needs one forward that is not a template, or one that takes a Tensor");
-    if constexpr (!kHasOneSignature) {
-      return invoke_as(module, args, Signature<Tensor>());
-    } else {
-      if constexpr (kTakesTensor) {
-        const bool is_one_tensor = args.size() == 1 && args[0].try_get<Tensor>() != nullptr;
-        if (is_one_tensor) return invoke_as(module, args, Signature<Tensor>());
+  void bind() {
+    if constexpr (TensorModule<M>) forward_tensor_ = HookRunner::forward_of<M>;
+    if constexpr (requires { signature_of(&M::forward); }) {
+      using Declared = decltype(signature_of(&M::forward));
+      if constexpr (!TensorModule<M> || !(std::is_same_v<Declared, Signature<Tensor>> ||
+                                          std::is_same_v<Declared, Signature<const Tensor&>>)) {
+        forward_any_ = [](Module& module, std::vector<AnyValue>& args) {
+          return invoke_as(dynamic_cast<M&>(module), args, Declared());
+        };
       }
-      return invoke_as(module, args, decltype(signature_of(&M::forward))());
+    } else {
+      static_assert(TensorModule<M>, "an overloaded or template forward must map a Tensor to one");
     }
   }
 
+  AnyValue invoke(std::vector<AnyValue>& args) const;
+
   Module::Ptr module_;
-  AnyValue (*invoke_)(Module&, std::vector<AnyValue>&) = nullptr;
+  HookRunner::TensorForward forward_tensor_ = nullptr;
+  AnyValue (*forward_any_)(Module&, std::vector<AnyValue>&) = nullptr;
 };
 
 }  // namespace andon::nn

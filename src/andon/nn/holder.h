@@ -8,8 +8,25 @@
 
 namespace andon::nn {
 
+/// A module whose `forward` can turn one tensor into another, as most do.
+template <class M>
+concept TensorModule = std::is_same_v<decltype(std::declval<M&>().forward(Tensor())), Tensor>;
+
 /// Calls a module's `forward` between its hooks.
 struct ANDON_API HookRunner {
+  using TensorForward = Tensor (*)(Module& module, Tensor input);
+
+  // The usual case needs only this per class, which keeps a user's file quick to compile.
+  template <TensorModule M>
+  static Tensor forward_of(Module& module, Tensor input) {
+    if constexpr (requires { static_cast<M&>(module); }) {
+      return static_cast<M&>(module).forward(std::move(input));
+    } else {
+      return dynamic_cast<M&>(module).forward(std::move(input));
+    }
+  }
+  static Tensor call_with_tensor(Module& module, TensorForward forward, Tensor input);
+
   template <class M, class... Args>
   static auto call(M& module, Args&&... args) {
     const Module& base = module;
@@ -86,7 +103,14 @@ class ModuleHolder {
   /// Runs `forward` and the hooks.
   template <class... Args>
   auto operator()(Args&&... args) const {
-    return HookRunner::call(*get(), std::forward<Args>(args)...);
+    constexpr bool kIsOneTensor =
+        sizeof...(Args) == 1 && (std::is_same_v<std::decay_t<Args>, Tensor> && ...);
+    if constexpr (kIsOneTensor && TensorModule<Impl>) {
+      return HookRunner::call_with_tensor(*get(), HookRunner::forward_of<Impl>,
+                                          std::forward<Args>(args)...);
+    } else {
+      return HookRunner::call(*get(), std::forward<Args>(args)...);
+    }
   }
   template <class Key>
   decltype(auto) operator[](const Key& key) const {

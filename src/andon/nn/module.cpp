@@ -299,6 +299,16 @@ void Module::remove_hook(unsigned handle) {
   if (hooks_.contains(handle)) hooks_.erase(handle);
 }
 
+Tensor HookRunner::call_with_tensor(Module& module, TensorForward forward, Tensor input) {
+  if (module.pre_hooks_.is_empty() && module.hooks_.is_empty())
+    return forward(module, std::move(input));
+  std::vector<Tensor> inputs{std::move(input)};
+  before(module, inputs, true);
+  Tensor output = forward(module, inputs.front());
+  after(module, inputs, output);
+  return output;
+}
+
 // Both work on a copy of the list, so that a hook may remove itself.
 
 void HookRunner::before(Module& module, std::vector<Tensor>& inputs, bool returns_tensor) {
@@ -315,7 +325,15 @@ void HookRunner::after(Module& module, const std::vector<Tensor>& inputs, Tensor
   for (const auto& hook : module.hooks_.values()) hook(module, inputs, output);
 }
 
-void Module::pretty_print(std::ostream& stream) const { stream << name(); }
+void Module::pretty_print(std::ostream& stream) const {
+  constexpr std::string_view kPrefix = "andon::nn::";
+  constexpr std::string_view kSuffix = "Impl";
+  std::string text = name();
+  if (text.starts_with(kPrefix) && text.ends_with(kSuffix)) {
+    text = text.substr(kPrefix.size(), text.size() - kPrefix.size() - kSuffix.size());
+  }
+  stream << text;
+}
 
 std::ostream& operator<<(std::ostream& stream, const Module& module) {
   print_tree(stream, module, "");

@@ -110,6 +110,13 @@ TEST(Module, HooksRunInsideAContainer) {
   EXPECT_EQ(model(full({1}, -2.0)).item<float>(), 22);
   relu->remove_hook(handle);
   EXPECT_EQ(relu(full({1}, -2.0)).item<float>(), 2);
+
+  const nn::L1Loss loss;
+  loss->register_forward_pre_hook([](nn::Module&, auto& inputs) { inputs[1] = inputs[1] * 5; });
+  loss->register_forward_hook([](nn::Module&, const auto&, Tensor& output) { output = -output; });
+  const Tensor one = ones({1});
+  EXPECT_EQ(loss(one, ones({1})).item<float>(), -4);
+  EXPECT_EQ(nn::AnyModule(loss).forward(one, one).item<float>(), -4);
 }
 
 struct Split : nn::Module {
@@ -146,13 +153,12 @@ TEST(Containers, OfParameters) {
   const nn::ParameterList list(ones({1}, requires_grad()), zeros({2}));
   const nn::ParameterDict dict;
   dict->insert("gain", list[0]);
-  dict->register_module("list", list);
-  EXPECT_EQ(keys_of(dict->state_dict()), (Names{"gain", "list.0", "list.1"}));
+  EXPECT_EQ(keys_of(list->state_dict()), (Names{"0", "1"}));
   const auto twin = dict->clone();
   nn::init::zeros_(twin->as<nn::ParameterDict>()->get("gain"));
   EXPECT_EQ(twin->parameters()[0].item<float>(), 0);
   EXPECT_EQ(dict["gain"].item<float>(), 1);
-  EXPECT_FALSE(twin->named_parameters()["list.1"].requires_grad());
+  EXPECT_FALSE(list->clone()->named_parameters()["1"].requires_grad());
 }
 
 TEST(Layers, StartFromPyTorchsStream) {

@@ -1,7 +1,5 @@
 #include "andon/nn/modules/container.h"
 
-#include <ostream>
-
 namespace andon::nn {
 namespace {
 
@@ -47,8 +45,6 @@ Module::Ptr SequentialImpl::clone(const std::optional<Device>& device) const {
   return copy;
 }
 
-void SequentialImpl::pretty_print(std::ostream& stream) const { stream << "Sequential"; }
-
 void ModuleListImpl::place(size_t index, const Ptr& module) {
   ANDON_CHECK_INDEX(index <= size(), "index {} is out of range for {} modules", index, size());
   register_module(std::to_string(size()), module);
@@ -62,8 +58,6 @@ Module::Ptr ModuleListImpl::clone(const std::optional<Device>& device) const {
   for (const Ptr& module : modules_) copy->push_back(module->clone(device));
   return copy;
 }
-
-void ModuleListImpl::pretty_print(std::ostream& stream) const { stream << "ModuleList"; }
 
 Module::Ptr ModuleDictImpl::pop(const std::string& key) {
   Ptr module = (*this)[key];
@@ -81,8 +75,6 @@ Module::Ptr ModuleDictImpl::clone(const std::optional<Device>& device) const {
   return copy;
 }
 
-void ModuleDictImpl::pretty_print(std::ostream& stream) const { stream << "ModuleDict"; }
-
 ParameterDictImpl::ParameterDictImpl(const Tensors& parameters) {
   for (const auto& [key, parameter] : parameters) insert(key, parameter);
 }
@@ -99,7 +91,5 @@ void ParameterListImpl::append(const Tensor& parameter) {
   const std::string key = std::to_string(size());
   parameters_.insert(key, register_parameter(key, parameter, parameter.requires_grad()));
 }
-
-void FunctionalImpl::pretty_print(std::ostream& stream) const { stream << "Functional()"; }
 
 }  // namespace andon::nn

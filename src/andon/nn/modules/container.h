@@ -82,7 +82,6 @@ class ANDON_API SequentialImpl : public Container<SequentialImpl> {
   auto end() const { return modules_.end(); }
 
   Ptr clone(const std::optional<Device>& device = std::nullopt) const override;
-  void pretty_print(std::ostream& stream) const override;
 
  private:
   void append(std::string name, AnyModule module);
@@ -137,7 +136,6 @@ class ANDON_API ModuleListImpl : public Container<ModuleListImpl> {
   auto end() const { return modules_.end(); }
 
   Ptr clone(const std::optional<Device>& device = std::nullopt) const override;
-  void pretty_print(std::ostream& stream) const override;
 
  private:
   void place(size_t index, const Ptr& module);
@@ -182,7 +180,6 @@ class ANDON_API ModuleDictImpl : public Container<ModuleDictImpl> {
   auto end() const { return named_children().end(); }
 
   Ptr clone(const std::optional<Device>& device = std::nullopt) const override;
-  void pretty_print(std::ostream& stream) const override;
 };
 ANDON_MODULE(ModuleDict);
 
@@ -215,8 +212,8 @@ ANDON_MODULE(ParameterDict);
 class ANDON_API ParameterListImpl : public Cloneable<ParameterListImpl> {
  public:
   template <class... Tensors>
-    requires(std::is_same_v<Tensors, Tensor> && ...)
-  explicit ParameterListImpl(const Tensors&... parameters) {
+  requires(std::is_same_v<Tensors, Tensor>&&...) explicit ParameterListImpl(
+      const Tensors&... parameters) {
     (append(parameters), ...);
   }
 
@@ -245,7 +242,6 @@ class ANDON_API FunctionalImpl : public Cloneable<FunctionalImpl> {
 
   void reset() override {}
   Tensor forward(Tensor input) { return function_(std::move(input)); }
-  void pretty_print(std::ostream& stream) const override;
 
  private:
   std::function<Tensor(Tensor)> function_;
