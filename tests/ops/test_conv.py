@@ -1,7 +1,8 @@
 import math
 
-import andon
 import pytest
+
+import andon
 from andon.nn import functional as F
 from harness import FLOATS, NUMBERS, WIDE_FLOATS, Args, Op, Raises, T
 
@@ -143,6 +144,8 @@ LAYERS = {
     "winograd-2": ((21, 9, 4, 3), (17, 9, 3, 3), {"padding": 1}),
     "winograd-groups": ((2, 16, 8, 8), (20, 8, 3, 3), {"padding": 1, "groups": 2}),
     "first-layer": ((5, 1, 28, 28), (32, 1, 3, 3), {"padding": 1}),
+    "first-layer-in-bands": ((2, 3, 70, 45), (70, 3, 3, 3), {"padding": (2, 0), "dilation": 2}),
+    "few-outputs-long-sums": ((7, 30, 12, 12), (5, 30, 3, 3), {"padding": 1}),
     "few-outputs": ((3, 20, 19, 37), (3, 20, 3, 3), {"padding": 1}),
     "strided": ((3, 3, 45, 38), (70, 3, 7, 7), {"stride": 2, "padding": 3}),
     "stride-beyond-kernel": ((3, 5, 50, 22), (6, 5, 2, 1), {"stride": (3, 4)}),

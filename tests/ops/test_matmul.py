@@ -1,7 +1,8 @@
 import math
 
-import andon
 import pytest
+
+import andon
 from harness import NUMBERS, WIDE_FLOATS, Args, Op, Raises, T, Values
 
 SCALES = [{}, {"beta": 0}, {"alpha": 0}, {"beta": -2, "alpha": 3}]
@@ -127,8 +128,10 @@ OPS = [
         "addmm",
         id="ignores-nan",
         dtypes=NUMBERS,
-        samples=[Args(Values([[math.nan, math.inf]]), T(1, 2), T(2, 2), beta=0).only(WIDE_FLOATS)]
-        + [Args(T(2), T(1, 2), T(2, 2))],
+        samples=[
+            Args(Values([[math.nan, math.inf]]), T(1, 2), T(2, 2), beta=0).only(WIDE_FLOATS),
+            Args(T(2), T(1, 2), T(2, 2)),
+        ],
     ),
 ]
 

@@ -1,7 +1,8 @@
 import math
 
-import andon
 import pytest
+
+import andon
 from andon.nn import functional as F
 from harness import FLOATS, NUMBERS, Args, Op, Raises, T, Values
 
@@ -83,7 +84,7 @@ OPS = [
     Op(
         "adaptive_avg_pool2d",
         dtypes=FLOATS,
-        samples=[*ADAPTIVE_2D, Args(T(1, 2, 3, 3, grad=False), (0, 2))],
+        samples=[*ADAPTIVE_2D, Args(T(1, 2, 3, 3, grad=False), (0, 2)).only(FLOATS)],
         large=[Args(T(9, 11, 37, 31), (7, 5))],
         errors=[
             Raises(RuntimeError, T(1, 4, 4), (-1, 2)),

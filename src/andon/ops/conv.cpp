@@ -71,7 +71,7 @@ class Layer {
           "{}: the result must not be empty, got a size of {} (input {}, weight {}, padding "
           "{})",
           op_, sizes.back(), input, weight_, IntArrayRef(padding_));
-      padded[d + 2] = (sizes.back() + extent(d)) / stride_[d] + 2;
+      padded[d + 2] = std::max(sizes.back(), extent(d)) / stride_[d] + 2;
     }
     check_padded(padded);
     return sizes;

@@ -6,6 +6,8 @@
 #define ANDON_KERNELS_CPU_POOL_HALVING_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #include "andon/kernels/cpu/vec-inl.h"
@@ -18,6 +20,13 @@ namespace andon::cpu::HWY_NAMESPACE {
 template <class T>
 HWY_INLINE Mask<T> beats(Vec<T> next, Vec<T> best) {
   return (next > best) | isnan(next);
+}
+
+/// Short masked accesses to two rows in turn hide from the processor that the walk is sequential.
+template <class T>
+HWY_INLINE void prefetch_ahead(const T* position) {
+  constexpr int64_t kDistance = 4096 / sizeof(T);
+  hwy::Prefetch(position + kDistance);
 }
 
 inline bool halves(const Pooling& pooling) {
@@ -45,6 +54,8 @@ void halve_planes(T* out, const T* input, const Pooling& pooling, int64_t planes
         HWY_UNROLL(2)
         for (int i = 0; i < 2; ++i) {
           const T* const from = row + i * width + 2 * x;
+          prefetch_ahead(from);
+          prefetch_ahead(from + kLanes);
           const V low = V::load(from, std::min(kLanes, 2 * count));
           const V high = 2 * count > kLanes ? V::load(from + kLanes, 2 * count - kLanes) : low;
           const V left = hn::ConcatEven(tag, high.raw, low.raw);
@@ -76,11 +87,14 @@ void halve_planes_backward(T* out, const T* grad, const T* input, const Pooling&
     for (int64_t y = 0; y < out_height; ++y, row += 2 * width, grad += covered / 2) {
       for (int64_t x = 0; x < covered; x += kLanes) {
         const int64_t count = std::min(kLanes, covered - x);
+        prefetch_ahead(grad + x / 2);
         const V spread = hn::TableLookupLanes(V::load(grad + x / 2, count / 2).raw, twice);
         V best[2];
         V share[2];
         HWY_UNROLL(2)
         for (int i = 0; i < 2; ++i) {
+          prefetch_ahead(input + row + i * width + x);
+          prefetch_ahead(out + row + i * width + x);
           const V values = V::load(input + row + i * width + x, count);
           const V left = hn::DupEven(values.raw);
           const V right = hn::DupOdd(values.raw);

@@ -23,6 +23,15 @@ constexpr bool kHas32Registers = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3;
 constexpr int kTileRows = HWY_NATIVE_FMA ? 6 : 1;
 constexpr int kTileVectors = !HWY_NATIVE_FMA ? 1 : kHas32Registers ? 4 : 2;
 
+// The last two tiles share what is left: a tile of one or two rows waits on its own chains.
+constexpr int64_t next_tile_size(int64_t left) {
+  return left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+}
+
+// The one value that changes no bit when it is added.
+template <class T>
+constexpr T kNothing = -T{0};
+
 // Masked stores are slow on some processors, so a whole vector avoids them.
 template <class T>
 HWY_INLINE Vec<T> load_up_to(const T* source, int64_t count) {
@@ -105,14 +114,62 @@ void multiply(const Block<T>& block) {
   static constexpr auto kTiles =
       tile_table<T, kLanewise, kVectors>(std::make_integer_sequence<int, kTileRows * kVectors>());
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
-    // The last two tiles share what is left: a tile of one or two rows waits on its own chains.
-    const int64_t left = block.rows - row;
-    rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+    rows = next_tile_size(block.rows - row);
     for (int64_t column = 0; column < block.columns; column += kVectors * kLanes) {
       const int64_t vectors = std::min<int64_t>(kVectors, ceil_div(block.columns - column, kLanes));
       kTiles[(rows - 1) * kVectors + vectors - 1](
           block, row, column, block.b + column / kPanel * block.b_panel_stride + column % kPanel);
     }
+  }
+}
+
+template <class T, int kColumns>
+void sweep_along_rows(const Block<T>& block, int64_t column, int64_t c_stride) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  for (int64_t row = 0; row < block.rows; row += kTileVectors * kLanes) {
+    V sums[kColumns][kTileVectors];
+    HWY_UNROLL(6)
+    for (int i = 0; i < kColumns; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kTileVectors; ++j) sums[i][j] = V(0);
+    }
+    const T* b = block.b + column;
+    for (int64_t k = 0; k < block.depth; ++k, b += block.b_row_stride) {
+      const T* const a = block.a + row + block.a_steps[k];
+      V left[kTileVectors];
+      HWY_UNROLL(4)
+      for (int j = 0; j < kTileVectors; ++j) left[j] = V::load(a + j * kLanes);
+      HWY_UNROLL(6)
+      for (int i = 0; i < kColumns; ++i) {
+        HWY_UNROLL(4)
+        for (int j = 0; j < kTileVectors; ++j) sums[i][j] = fma(left[j], V(b[i]), sums[i][j]);
+      }
+    }
+    const bool accumulate = block.accumulate;
+    HWY_UNROLL(6)
+    for (int i = 0; i < kColumns; ++i) {
+      T* const out = block.c + (column + i) * c_stride + row;
+      const V bias(block.bias != nullptr ? block.bias[column + i] : kNothing<T>);
+      HWY_UNROLL(4)
+      for (int j = 0; j < kTileVectors; ++j) {
+        ((accumulate ? V::load(out + j * kLanes) : bias) + sums[i][j]).store(out + j * kLanes);
+      }
+    }
+  }
+}
+
+template <class T, int... kIndex>
+constexpr auto sweep_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{&sweep_along_rows<T, kIndex + 1>...};
+}
+
+template <class T>
+void multiply_along_rows(const Block<T>& block, int64_t c_stride) {
+  static constexpr auto kSweeps = sweep_table<T>(std::make_integer_sequence<int, kTileRows>());
+  for (int64_t column = 0, count = 0; column < block.columns; column += count) {
+    count = next_tile_size(block.columns - column);
+    kSweeps[count - 1](block, column, c_stride);
   }
 }
 
@@ -191,7 +248,7 @@ T dot(const T* a, const T* b, int64_t depth) {
   using V = Vec<T>;
   constexpr int64_t kLanes = V::kLanes;
   const int64_t whole = depth / kChain;
-  T total = -T{0};  // The one value that changes nothing when it is added.
+  T total = kNothing<T>;
   for (int64_t chain = 0; chain < whole; chain += kLanes) {
     V sum(0);
     for (int64_t k = chain * kChain; k < (chain + 1) * kChain; k += kLanes) {
@@ -247,6 +304,12 @@ void pack(T* out, int64_t out_stride, Matrix<T> source, int64_t rows, int64_t co
   copy(out, out_stride, source, rows, columns);
 }
 
+template <class T>
+void prefetch(const T* data, int64_t count) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  for (int64_t i = 0; i < count; i += kLine) hwy::Prefetch(data + i);
+}
+
 // Processors with 512-bit vectors have a second-level cache of 1 MiB or more; older ones as little
 // as 256 KiB.
 constexpr int64_t kBlockBytes = Vec<float>::kLanes >= 16 ? 512 << 10 : 192 << 10;
@@ -258,10 +321,12 @@ constexpr TileKernels<T> kKernels = {
     .block_width = kBlockBytes / kChain / sizeof(T),
     .multiply = multiply<T, false>,
     .multiply_lanewise = multiply<T, true>,
+    .multiply_along_rows = multiply_along_rows<T>,
     .multiply_few_rows = multiply_few_rows<T>,
     .dot = dot<T>,
     .copy = copy<T>,
     .pack = pack<T>,
+    .prefetch = prefetch<T>,
 };
 
 }  // namespace

@@ -66,6 +66,11 @@ struct TileKernels {
   /// The same, but each column has its own `a`, which lies `column` elements further on.
   void (*multiply_lanewise)(const Block<T>& block);
 
+  /// One chain with the vectors along the rows, which must be adjacent in `a`, and in `c`, whose
+  /// columns are `c_stride` apart. Uses no table of rows, and works on whole panels of them, so `a`
+  /// and `c` need that much room. The columns must lie in one panel of `b`. Null for integers.
+  void (*multiply_along_rows)(const Block<T>& block, int64_t c_stride);
+
   /// A whole product without packing. The rows of `a` and the columns of `b` must be contiguous.
   /// Adds to `c` or `bias` as a `Block` does. Null for integers.
   void (*multiply_few_rows)(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
@@ -77,6 +82,8 @@ struct TileKernels {
   void (*copy)(T* out, int64_t out_stride, Matrix<T> source, int64_t rows, int64_t columns);
   /// The same, and fills the last vector of each row with zeros.
   void (*pack)(T* out, int64_t out_stride, Matrix<T> source, int64_t rows, int64_t columns);
+  /// Asks for `count` elements to be brought into the cache.
+  void (*prefetch)(const T* data, int64_t count);
 };
 
 const TileKernels<float>& tile_kernels(TypeTag<float> type);

@@ -47,10 +47,12 @@ const TileKernels<T>& tile_kernels(TypeTag<T> /*type*/) {
       .block_width = kPanel,
       .multiply = multiply<false>,
       .multiply_lanewise = multiply<true>,
+      .multiply_along_rows = nullptr,
       .multiply_few_rows = nullptr,
       .dot = nullptr,
       .copy = copy,
       .pack = copy,
+      .prefetch = [](const T* /*data*/, int64_t /*count*/) {},
   };
   return kKernels;
 }

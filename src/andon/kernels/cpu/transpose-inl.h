@@ -32,6 +32,28 @@ HWY_INLINE void transpose_square(Vec<T> (&rows)[Vec<T>::kLanes]) {
   }
 }
 
+/// At most one square. Out of line, or the caller's loops would keep all its addresses on the
+/// stack.
+template <class T, bool kWhole>
+ANDON_NOINLINE void transpose_piece(T* to, int64_t out_stride, const T* from, int64_t source_stride,
+                                    int64_t height, int64_t width) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  Vec<T> square[kLanes];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kLanes; ++i, from += source_stride) {
+    square[i] = kWhole ? Vec<T>::load(from) : i < height ? Vec<T>::load(from, width) : Vec<T>(0);
+  }
+  transpose_square(square);
+  HWY_UNROLL(16)
+  for (int i = 0; i < kLanes; ++i, to += out_stride) {
+    if (kWhole) {
+      square[i].store(to);
+    } else if (i < width) {
+      square[i].store(to, height);
+    }
+  }
+}
+
 /// `out[c * out_stride + r] = source[r * source_stride + c]`.
 template <class T>
 void transpose_block(T* out, int64_t out_stride, const T* source, int64_t source_stride,
@@ -43,23 +65,10 @@ void transpose_block(T* out, int64_t out_stride, const T* source, int64_t source
       T* to = out + c * out_stride + r;
       const int64_t height = std::min(kLanes, rows - r);
       const int64_t width = std::min(kLanes, columns - c);
-      Vec<T> square[kLanes];
       if (height == kLanes && width == kLanes) {
-        HWY_UNROLL(16)
-        for (int i = 0; i < kLanes; ++i) square[i] = Vec<T>::load(from + i * source_stride);
-        transpose_square(square);
-        HWY_UNROLL(16)
-        for (int i = 0; i < kLanes; ++i) square[i].store(to + i * out_stride);
+        transpose_piece<T, true>(to, out_stride, from, source_stride, height, width);
       } else {
-        HWY_UNROLL(16)
-        for (int i = 0; i < kLanes; ++i) {
-          square[i] = i < height ? Vec<T>::load(from + i * source_stride, width) : Vec<T>(0);
-        }
-        transpose_square(square);
-        HWY_UNROLL(16)
-        for (int i = 0; i < kLanes; ++i) {
-          if (i < width) square[i].store(to + i * out_stride, height);
-        }
+        transpose_piece<T, false>(to, out_stride, from, source_stride, height, width);
       }
     }
   }

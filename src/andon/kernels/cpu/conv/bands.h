@@ -34,7 +34,6 @@ class Bands {
   /// No band has more images or rows than these.
   int64_t images() const { return images_; }
   int64_t rows() const { return rows_; }
-  bool splits_images() const { return per_image_ > 1; }
 
   Band operator[](int64_t index) const {
     const int64_t image = index / per_image_ * images_;
@@ -65,13 +64,16 @@ class Staging {
   enum class Layout : uint8_t { Planes, Pixels };
 
   struct Strides {
+    /// Room for `multiply_along_rows` to finish its last panel.
+    static constexpr int64_t kSlack = 64;
+
     Strides(Layout layout, int64_t lanes, int64_t channels, int64_t slots, const Region& region)
         : pixel(layout == Layout::Pixels ? round_up(channels, lanes) : 1),
           row(pixel * region.width),
           slot(row * region.height),
           // An odd number of cache lines spreads the planes over all sets of the cache.
           channel(layout == Layout::Pixels ? 1 : (ceil_div(slot * slots, 16) | 1) * 16),
-          total(layout == Layout::Pixels ? slot * slots : channel * channels) {}
+          total(layout == Layout::Pixels ? slot * slots : channel * channels + kSlack) {}
 
     int64_t pixel;
     int64_t row;
@@ -85,7 +87,7 @@ class Staging {
 
   const T* data() const { return buffer_.data(); }
 
-  /// Regions that start at different rows must not be loaded into slots other than 0.
+  /// Regions in use at the same time must start at the same row.
   void load(int64_t slot, const Images<T>& source, int64_t image, const Region& region) {
     const int64_t top = std::max<int64_t>(region.top, 0);
     const int64_t left = std::max<int64_t>(region.left, 0);
@@ -102,7 +104,7 @@ class Staging {
                    (left - region.left) * strides_.pixel;
     if (columns == source.width && columns == region.width) columns *= std::exchange(rows, 1);
     const bool as_planes = strides_.channel != 1;
-    if (as_planes && source.pixel_stride == 1 && rows > source.channels) {
+    if (as_planes && source.pixel_stride == 1 && (rows > source.channels || rows >= 8)) {
       for (int64_t c = 0; c < source.channels; ++c) {
         const T* const from = source.at(image, top, left) + c * source.channel_stride;
         tiles_.copy(out + c * strides_.channel, strides_.row, {from, source.width, 1}, rows,
@@ -127,6 +129,44 @@ class Staging {
   Scratch<T> buffer_;
   int64_t last_top_ = 0;
   bool is_fresh_ = true;
+};
+
+/// Fetches some rows of images into the cache, a share at a time between pieces of arithmetic. The
+/// processor does not foresee a walk across many planes, and would wait for each line in turn.
+template <class T>
+class Lookahead {
+ public:
+  /// The rows of `band` may reach beyond the images.
+  Lookahead(const TileKernels<T>& tiles, const Images<T>& images, const Band& band)
+      : tiles_(tiles), batch_stride_(images.batch_stride) {
+    const int64_t top = std::clamp<int64_t>(band.row, 0, images.height);
+    const int64_t rows = std::clamp(band.row + band.rows, top, images.height) - top;
+    const bool planar = images.pixel_stride == 1;
+    first_ = images.at(band.image, top, 0);
+    runs_per_image_ = planar ? images.channels : rows * images.width;
+    length_ = planar ? rows * images.width : images.channels;
+    stride_ = planar ? images.channel_stride : images.pixel_stride;
+    // More than this would be gone again before it is used.
+    constexpr int64_t kMostElements = 96 << 10;
+    runs_ = std::min(band.images * runs_per_image_, kMostElements / std::max<int64_t>(length_, 1));
+  }
+
+  void fetch(int64_t share = 0, int64_t shares = 1) const {
+    for (int64_t run = runs_ * share / shares; run < runs_ * (share + 1) / shares; ++run) {
+      tiles_.prefetch(
+          first_ + run / runs_per_image_ * batch_stride_ + run % runs_per_image_ * stride_,
+          length_);
+    }
+  }
+
+ private:
+  const TileKernels<T>& tiles_;
+  const T* first_;
+  int64_t batch_stride_;
+  int64_t runs_per_image_;
+  int64_t runs_;
+  int64_t length_;
+  int64_t stride_;
 };
 
 /// Writes whole rows of an image from `pixels`, which holds the channels of each side by side.

@@ -65,13 +65,16 @@ struct Plan {
   using Layout = typename Staging<T>::Layout;
 
   Plan(const ConvPass<T>& pass, int64_t wanted_pixels)
+      : Plan(pass, wanted_pixels, pass.depthwise ? Layout::Pixels : Layout::Planes,
+             pass.source.channels) {}
+
+  Plan(const ConvPass<T>& pass, int64_t wanted_pixels, Layout layout, int64_t staged_channels)
       : y(pass.y, pass.filters.height, pass.transposed),
         x(pass.x, pass.filters.width, pass.transposed),
         panels(pass.tiles, pass.out.channels),
         bands(pass.out.batch, pass.out.height, wanted_rows(pass, wanted_pixels), y.phase_step()),
         region{0, x.first_read(0), y.span(bands.rows()), x.span(pass.out.width)},
-        staged(pass.depthwise ? Layout::Pixels : Layout::Planes, pass.tiles.lanes,
-               pass.source.channels, bands.images(), region),
+        staged(layout, pass.tiles.lanes, staged_channels, bands.images(), region),
         band_pixels(bands.images() * bands.rows() * pass.out.width),
         band_products(band_pixels * panels.padded * (pass.fan_in() * pass.filters.taps() + 8)) {
     for (int64_t row = 0; row < std::min(y.phase_step(), bands.rows()); ++row) {
@@ -122,6 +125,11 @@ struct Plan {
     return band.images * ceil_div(rows, y.phase_step()) * phase.pixels_per_row;
   }
 
+  Lookahead<T> lookahead(const ConvPass<T>& pass, const Band& band) const {
+    return {
+        pass.tiles, pass.source, {band.image, band.images, y.first_read(band.row), region.height}};
+  }
+
   void stage(Staging<T>& staging, const Images<T>& source, const Band& band) const {
     for (int64_t i = 0; i < band.images; ++i) {
       staging.load(i, source, band.image + i,
@@ -169,10 +177,91 @@ void pack_filters(const ConvPass<T>& pass, const Plan<T>& plan, T* packed) {
   });
 }
 
+// With few channels in the result most lanes would idle, and with short sums the transposes would
+// cost more than the arithmetic. The sums are the same either way, so the choice is free.
+template <class T>
+bool prefers_pixels_along_vectors(const ConvPass<T>& pass) {
+  const int64_t halo = (pass.filters.width - 1) * pass.x.dilation;
+  return pass.tiles.multiply_along_rows != nullptr && pass.y.stride == 1 && pass.x.stride == 1 &&
+         pass.out.pixel_stride == 1 && 2 * halo <= pass.out.width &&
+         pass.out.height * pass.out.width >= 2 * pass.tiles.panel_width &&
+         (pass.depthwise || pass.fan_in() * pass.filters.taps() <= 32 ||
+          pass.out.channels <= pass.tiles.lanes);
+}
+
+// At stride 1 a tap is a shift of the flattened padded plane. The results that fall in the padding
+// between two rows are computed and dropped.
+template <class T>
+void convolve_with_pixels_along_vectors(const ConvPass<T>& pass) {
+  constexpr int64_t kBandPixels = 1024;
+  // A depthwise task takes only a few channels, which then stay in the first-level cache.
+  const int64_t slice =
+      pass.depthwise ? std::min<int64_t>(4, pass.out.channels) : pass.out.channels;
+  const int64_t sources = pass.depthwise ? slice : pass.source.channels;
+  const Plan<T> plan(pass, kBandPixels, Staging<T>::Layout::Planes, sources);
+  const Panels<T>& panels = plan.panels;
+  const std::vector<int64_t>& steps = plan.phases[0].steps;
+  const auto depth = static_cast<int64_t>(steps.size());
+  const Scratch<T> packed(panels.count * depth * panels.width);
+  pack_filters(pass, plan, packed.data());
+
+  const int64_t width = pass.out.width;
+  const int64_t at_once = pass.depthwise ? 1 : 6;
+  const int64_t plane = round_up(plan.bands.rows() * plan.staged.row, pass.tiles.panel_width);
+  const int64_t slices = ceil_div(pass.out.channels, slice);
+  const int64_t grain = grain_for_products(plan.band_pixels * slice * (depth + 8));
+  parallel_for(0, plan.bands.count() * slices, grain, [&](int64_t first, int64_t last) {
+    Staging<T> staging(pass.tiles, plan.staged);
+    const Scratch<T> result(at_once * plane);
+    const auto compute = [&](const T* source, int64_t channel, int64_t count, int64_t rows) {
+      Block<T> block;
+      block.rows = (rows - 1) * plan.staged.row + width;
+      block.columns = count;
+      block.a = source;
+      block.b_row_stride = panels.width;
+      block.c = result.data();
+      block.bias = pass.bias != nullptr ? pass.bias + channel : nullptr;
+      for (int64_t k = 0; k < depth; k += kChain, block.accumulate = true) {
+        block.depth = std::min(kChain, depth - k);
+        block.a_steps = &steps[k];
+        block.b =
+            &packed[(channel / panels.width * depth + k) * panels.width + channel % panels.width];
+        pass.tiles.multiply_along_rows(block, plane);
+      }
+    };
+    for (int64_t task = first; task < last; ++task) {
+      const Band band = plan.bands[task / slices];
+      const int64_t begin = task % slices * slice;
+      const int64_t end = std::min(pass.out.channels, begin + slice);
+      plan.stage(staging, pass.source.only_channels(begin, pass.depthwise ? end - begin : sources),
+                 band);
+      const int64_t runs = plan.staged.row == width ? 1 : band.rows;
+      for (int64_t i = 0; i < band.images; ++i) {
+        for (int64_t channel = begin, count = 0; channel < end; channel += count) {
+          count = std::min({at_once, end - channel, panels.width - channel % panels.width});
+          const int64_t own_plane = pass.depthwise ? (channel - begin) * plan.staged.channel : 0;
+          const Images<T> out =
+              pass.out.only_channels(channel, count).only_images(band.image + i, 1);
+          for (int64_t j = 0; j < count; ++j) {
+            pass.tiles.prefetch(out.at(0, band.row, 0) + j * out.channel_stride, band.rows * width);
+          }
+          compute(staging.data() + i * plan.staged.slot + own_plane, channel, count, band.rows);
+          for (int64_t j = 0; j < count; ++j) {
+            pass.tiles.copy(out.at(0, band.row, 0) + j * out.channel_stride, width,
+                            {&result[j * plane], plan.staged.row, 1}, runs,
+                            band.rows / runs * width);
+          }
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 template <class T>
 void convolve_directly(const ConvPass<T>& pass) {
+  if (prefers_pixels_along_vectors(pass)) return convolve_with_pixels_along_vectors(pass);
   constexpr int64_t kBandPixels = 200;
   const Plan<T> plan(pass, kBandPixels);
   const Panels<T>& panels = plan.panels;
@@ -193,6 +282,8 @@ void convolve_directly(const ConvPass<T>& pass) {
       const Images<T> out =
           pass.out.only_channels(channel, std::min(slice, panels.columns - channel));
       plan.stage(staging, pass.source, band);
+      Lookahead<T>(pass.tiles, out, band).fetch();
+      plan.lookahead(pass, plan.bands[(task + 1) % bands]).fetch();
       Block<T> block;
       block.columns = out.channels;
       block.a = staging.data();
@@ -267,6 +358,9 @@ void weight_grad_directly(const ConvPass<T>& pass) {
                             pixels, std::min(panels.width, block.columns - j));
           }
         }
+        const Band next = plan.bands[(index + 1) % bands];
+        Lookahead<T>(pass.tiles, pass.out.only_channels(channel, block.columns), next).fetch();
+        plan.lookahead(pass, next).fetch();
         block.depth = band.images * pixels;
         multiply_chains(pass.tiles, block, pass.depthwise);
         block.accumulate = true;

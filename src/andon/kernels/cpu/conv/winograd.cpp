@@ -106,6 +106,12 @@ class TileReader {
   int64_t row_stride() const { return channels_; }
   const float* point(int64_t index) const { return spectrum_.point(index); }
 
+  Lookahead<float> lookahead(const Pass& pass, const Images<float>& images,
+                             const Band& band) const {
+    const int64_t top = region_.top + band.row * tiling_.transforms.tile;
+    return {pass.tiles, images, {band.image, band.images, top, extent(band.rows)}};
+  }
+
   void read(const Images<float>& images, const Band& band) {
     Region region = region_;
     region.top += band.row * tiling_.transforms.tile;
@@ -189,14 +195,20 @@ void convolve(const Pass& pass, const WinogradTransforms& transforms,
       source.read(pass.source, band);
       block.rows = band.images * band.rows * tiling.across;
       block.columns = round_up(out.channels, pass.tiles.lanes);
+      const int64_t row = band.row * transforms.tile;
+      const int64_t rows = std::min(band.rows * transforms.tile, out.height - row);
+      const Lookahead<float> written(pass.tiles, out, {band.image, band.images, row, rows});
+      const Lookahead<float> next =
+          source.lookahead(pass, pass.source, tiling.bands[(task + 1) % bands]);
       for (int64_t point = 0; point < points; ++point) {
+        written.fetch(point, points);
+        next.fetch(point, points);
         block.a = source.point(point);
         block.b = filters.point(point) + channel * depth;
         block.c = products.point(point);
         multiply_chains(pass.tiles, block);
       }
-      const int64_t row = band.row * transforms.tile;
-      const int64_t rows = std::min(band.rows * transforms.tile, out.height - row);
+
       for (int64_t i = 0; i < band.images; ++i) {
         if (!transforms.result(pixels.data(), {rows, out.width, block.columns},
                                products.from_row(i * band.rows * tiling.across), &bias[channel])) {
@@ -233,7 +245,12 @@ bool sum_weight_grad(const Pass& pass, const Tiling& tiling, int64_t first, int6
     grads.read(pass.out, band);
     block.depth = band.images * band.rows * tiling.across;
     block.accumulate = index > first;
+    const Band next = tiling.bands[(index + 1) % tiling.bands.count()];
+    const Lookahead<float> next_source = source.lookahead(pass, pass.source, next);
+    const Lookahead<float> next_grads = grads.lookahead(pass, pass.out, next);
     for (int64_t point = 0; point < points; ++point) {
+      next_source.fetch(point, points);
+      next_grads.fetch(point, points);
       block.a = source.point(point);
       block.b = grads.point(point);
       block.c = sums.point(point);
