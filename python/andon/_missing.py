@@ -69,4 +69,6 @@ class MissingTensorMembers:
     vars().update({name: _Missing(name) for name in _MISSING_FROM_TENSOR.split()})
 
     def __dir__(self) -> list[str]:
-        return [n for n in super().__dir__() if n not in vars(MissingTensorMembers) or hasattr(self, n)]
+        return [
+            n for n in super().__dir__() if n not in vars(MissingTensorMembers) or hasattr(self, n)
+        ]

@@ -99,10 +99,14 @@ def without_dunders(names):
 
 def test_stubs_name_what_the_extension_has():
     extension = andon._C
-    assert declared_names("__init__.pyi") | {"_ops", "_functions"} == without_dunders(dir(extension))
+    assert declared_names("__init__.pyi") | {"_ops", "_functions"} == without_dunders(
+        dir(extension)
+    )
     assert declared_names("_ops.pyi") == without_dunders(dir(extension._ops))
     assert declared_names("_functions.pyi") == without_dunders(dir(extension._functions))
-    members = declared_names("__init__.pyi", "TensorBase") | declared_names("_methods.pyi", "OpMethods")
+    members = declared_names("__init__.pyi", "TensorBase") | declared_names(
+        "_methods.pyi", "OpMethods"
+    )
     assert members == without_dunders(dir(extension.TensorBase))
 
 

@@ -19,7 +19,6 @@ class RemovableHandle:
     next_id = 0
     id: int
     hooks_dict_ref: ref[Any]
-    hooks_dict_ref: ref[Any]
 
     def __init__(self, hooks_dict: Any, *, extra_dict: Any = None) -> None:
         extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
