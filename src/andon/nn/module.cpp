@@ -199,36 +199,39 @@ Module::Ptr Module::clone(const std::optional<Device>& /*device*/) const {
   ANDON_THROW(NotImplemented, "clone: {} must derive from nn::Cloneable", name());
 }
 
-void Module::become_clone_of(const Module& /*original*/, const std::optional<Device>& device) {
-  Module::clone(device);
-}
+void Module::register_members() { Module::clone(); }
+void Module::assign(Module&& /*other*/) { Module::clone(); }
 
-void Module::forget_members() {
-  parameters_.clear();
-  buffers_.clear();
-  transient_buffers_.clear();
-  children_.clear();
-}
-
-void Module::copy_members_from(const Module& original, const std::optional<Device>& device) {
-  ANDON_CHECK(parameters_.keys() == original.parameters_.keys() &&
-                  buffers_.keys() == original.buffers_.keys() &&
-                  children_.keys() == original.children_.keys(),
+Module::Ptr Module::finish_clone(Ptr copy, const std::optional<Device>& device) const {
+  copy->parameters_.clear();
+  copy->buffers_.clear();
+  copy->transient_buffers_.clear();
+  copy->children_.clear();
+  copy->register_members();
+  ANDON_CHECK(copy->parameters_.keys() == parameters_.keys() &&
+                  copy->buffers_.keys() == buffers_.keys() &&
+                  copy->children_.keys() == children_.keys(),
               "clone: {} must register all its members in reset(), not in its constructor", name());
   const NoGradGuard no_grad;
   for (const auto store : {&Module::parameters_, &Module::buffers_}) {
-    for (const auto& [key, tensor] : original.*store) {
+    for (const auto& [key, tensor] : this->*store) {
       if (!tensor.defined()) continue;
-      const Tensor& twin = (this->*store)[key];
+      const Tensor& twin = ((*copy).*store)[key];
       ANDON_CHECK(!twin.is_same(tensor), "clone: reset() of {} must make a new '{}'", name(), key);
       twin.set_data(tensor.to(device, std::nullopt, false, /*copy=*/true));
       twin.set_requires_grad(tensor.requires_grad());
     }
   }
-  for (const auto& [key, child] : original.children_) {
-    ANDON_CHECK(children_[key] != child, "clone: reset() of {} must make a new '{}'", name(), key);
-    children_[key]->become_clone_of(*child, device);
+  // Each new child is overwritten in place, because the holders in `copy` already point to it.
+  for (const auto& [key, child] : children_) {
+    Module& fresh = *copy->children_[key];
+    const Ptr cloned = child->clone(device);
+    Module& source = *cloned;
+    ANDON_CHECK(&fresh != child.get() && typeid(fresh) == typeid(source),
+                "clone: reset() of {} must make a new {} as '{}'", name(), child->name(), key);
+    fresh.assign(std::move(source));
   }
+  return copy;
 }
 
 serialize::Dict Module::state_dict() const {

@@ -141,10 +141,11 @@ class ANDON_API Module : public std::enable_shared_from_this<Module> {
   void visit(const std::string& path, bool once_each, Visitor visitor) const;
   Tensors gather(Tensors Module::*store, bool recurse) const;
   void convert(std::optional<Device> device, std::optional<ScalarType> dtype, bool non_blocking);
-  void forget_members();
-  void copy_members_from(const Module& original, const std::optional<Device>& device);
-  /// Turns this module into a deep copy of `original`, so that its holders need not change.
-  virtual void become_clone_of(const Module& original, const std::optional<Device>& device);
+  /// Gives `copy`, which shares the members of this module, members of its own.
+  Ptr finish_clone(Ptr copy, const std::optional<Device>& device) const;
+  // `Cloneable` supplies these two. `assign` takes a module of the same class.
+  virtual void register_members();
+  virtual void assign(Module&& other);
 
   std::string name_;
   Tensors parameters_;
@@ -168,20 +169,13 @@ class Cloneable : public Module {
   virtual void reset() = 0;
 
   Ptr clone(const std::optional<Device>& device = std::nullopt) const override {
-    const auto copy = std::make_shared<Derived>(static_cast<const Derived&>(*this));
-    Cloneable& base = *copy;
-    base.forget_members();
-    base.reset();
-    base.copy_members_from(*this, device);
-    return copy;
+    return finish_clone(std::make_shared<Derived>(static_cast<const Derived&>(*this)), device);
   }
 
  private:
-  void become_clone_of(const Module& original, const std::optional<Device>& device) override {
-    const Ptr copy = original.clone(device);
-    ANDON_CHECK(copy->as<Derived>() != nullptr, "clone: reset() made a {} where there is a {}",
-                name(), original.name());
-    static_cast<Derived&>(*this) = std::move(*copy->as<Derived>());
+  void register_members() override { reset(); }
+  void assign(Module&& other) override {
+    static_cast<Derived&>(*this) = std::move(static_cast<Derived&>(other));
   }
 };
 

@@ -26,9 +26,11 @@ SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> modules) {
   for (const NamedAnyModule& named : modules) append(named.name, named.module);
 }
 
-void SequentialImpl::append(std::string name, AnyModule module) {
+void SequentialImpl::append(const AnyModule& module) { append(std::to_string(size()), module); }
+
+void SequentialImpl::append(std::string name, const AnyModule& module) {
   register_module(std::move(name), module.ptr());
-  modules_.push_back(std::move(module));
+  modules_.push_back(module);
 }
 
 AnyValue SequentialImpl::forward_rest(AnyValue value) const {

@@ -56,7 +56,7 @@ class ANDON_API SequentialImpl : public Container<SequentialImpl> {
 
   template <class M>
   void push_back(M&& module) {
-    push_back(std::to_string(size()), std::forward<M>(module));
+    append(AnyModule(std::forward<M>(module)));
   }
   template <class M>
   void push_back(std::string name, M&& module) {
@@ -84,7 +84,8 @@ class ANDON_API SequentialImpl : public Container<SequentialImpl> {
   Ptr clone(const std::optional<Device>& device = std::nullopt) const override;
 
  private:
-  void append(std::string name, AnyModule module);
+  void append(const AnyModule& module);
+  void append(std::string name, const AnyModule& module);
   AnyValue forward_rest(AnyValue value) const;
 
   std::vector<AnyModule> modules_;
