@@ -1,10 +1,11 @@
 """What all elementwise ops share: layouts, overlap, `out=` and integer edge cases."""
 
-import andon
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import andon
 
 INT64_MIN = -(2**63)
 

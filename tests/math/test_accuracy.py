@@ -2,9 +2,10 @@
 
 import math
 
-import andon
 import numpy as np
 import pytest
+
+import andon
 
 COUNT = 20_000
 DTYPES = [np.float32, np.float64]

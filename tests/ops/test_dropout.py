@@ -1,7 +1,7 @@
-import andon
 import numpy as np
 import pytest
 
+import andon
 from harness import FLOATS, Args, Mask, Op, Raises, T
 
 OWN_MASKS = {"values": "masks come from Philox"}

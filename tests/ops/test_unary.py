@@ -1,6 +1,6 @@
 from harness import FLOATS, NONZERO, NUMBERS, POSITIVE, UNIT, Op
 
-SMOOTH = "exp exp2 expm1 sin cos atan sinh cosh asinh erf erfc square deg2rad rad2deg".split()
+SMOOTH = ["exp", "exp2", "expm1", "sin", "cos", "atan", "sinh", "cosh", "asinh", "erf", "erfc", "square", "deg2rad", "rad2deg"]
 WITHIN_ONE = (-0.95, 0.95)
 WHOLE = [-3, -2, -1, 0, 1, 2, 3]
 HALVES_BETWEEN = [-3.5, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 3.5]

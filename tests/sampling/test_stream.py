@@ -1,7 +1,8 @@
 """Random ops consume the generator exactly as PyTorch's do."""
 
-import andon
 import pytest
+
+import andon
 
 
 @pytest.mark.parametrize(

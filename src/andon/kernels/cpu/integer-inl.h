@@ -15,6 +15,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace andon::cpu::HWY_NAMESPACE {
 
+/// What `Mask` is to `Vec`. With a plain bool, compilers would take `&` for a mistyped `&&`.
+struct Flag {
+  HWY_INLINE Flag(bool value) : raw(value) {}
+
+  bool raw;
+};
+
+HWY_INLINE Flag operator&(Flag a, Flag b) { return a.raw & b.raw; }
+HWY_INLINE Flag operator|(Flag a, Flag b) { return a.raw | b.raw; }
+HWY_INLINE Flag operator^(Flag a, Flag b) { return a.raw != b.raw; }
+
 template <class T>
 struct Integer {
   using Element = T;
@@ -37,17 +48,17 @@ ANDON_INTEGER_OPERATOR(Integer<T>, *, bits())
 ANDON_INTEGER_OPERATOR(Integer<T>, &, bits())
 ANDON_INTEGER_OPERATOR(Integer<T>, |, bits())
 ANDON_INTEGER_OPERATOR(Integer<T>, ^, bits())
-ANDON_INTEGER_OPERATOR(bool, ==, raw)
-ANDON_INTEGER_OPERATOR(bool, !=, raw)
-ANDON_INTEGER_OPERATOR(bool, <, raw)
-ANDON_INTEGER_OPERATOR(bool, <=, raw)
-ANDON_INTEGER_OPERATOR(bool, >, raw)
-ANDON_INTEGER_OPERATOR(bool, >=, raw)
+ANDON_INTEGER_OPERATOR(Flag, ==, raw)
+ANDON_INTEGER_OPERATOR(Flag, !=, raw)
+ANDON_INTEGER_OPERATOR(Flag, <, raw)
+ANDON_INTEGER_OPERATOR(Flag, <=, raw)
+ANDON_INTEGER_OPERATOR(Flag, >, raw)
+ANDON_INTEGER_OPERATOR(Flag, >=, raw)
 #undef ANDON_INTEGER_OPERATOR
 
 template <class T>
-HWY_INLINE Integer<T> select(bool condition, Integer<T> yes, Integer<T> no) {
-  return condition ? yes.raw : no.raw;
+HWY_INLINE Integer<T> select(Flag condition, Integer<T> yes, Integer<T> no) {
+  return condition.raw ? yes.raw : no.raw;
 }
 template <class T>
 HWY_INLINE Integer<T> operator-(Integer<T> x) {
@@ -70,7 +81,7 @@ HWY_INLINE Integer<T> lesser_of(Integer<T> a, Integer<T> b) {
   return select(a < b, a, b);
 }
 template <class T>
-HWY_INLINE bool isnan(Integer<T> /*x*/) {
+HWY_INLINE Flag isnan(Integer<T> /*x*/) {
   return false;
 }
 
