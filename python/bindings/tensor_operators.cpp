@@ -115,6 +115,10 @@ Tensor power(const Tensor& a, const Tensor& b) {
   return is_number(b) ? a.pow(b.item()) : a.pow(b);
 }
 
+Tensor subtract(const Tensor& a, const Tensor& b) {
+  return is_number(a) ? rsub(b, a.item()) : a.sub(b);
+}
+
 Tensor power_in_place(const Tensor& a, const Tensor& b) {
   return is_number(b) ? a.pow_(b.item()) : a.pow_(b);
 }
@@ -128,7 +132,8 @@ void add_operator_slots(std::vector<PyType_Slot>& slots) {
   slots.insert(slots.end(),
                {
                    ANDON_BOTH_FORMS(add, add),
-                   ANDON_BOTH_FORMS(subtract, sub),
+                   {Py_nb_subtract, slot(binary<subtract>)},
+                   {Py_nb_inplace_subtract, slot(binary<ANDON_METHOD(sub_)>)},
                    ANDON_BOTH_FORMS(multiply, mul),
                    ANDON_BOTH_FORMS(true_divide, div),
                    ANDON_BOTH_FORMS(floor_divide, floor_divide),

@@ -104,3 +104,15 @@ def test_pytorch_and_andon_share_memory(torch):
     ours[2, 1] = 3
     torch.from_dlpack(ours)[0, 0] = 1
     assert ours.tolist() == theirs.tolist() == [[1, 0], [0, 0], [0, 3]]
+
+
+def test_float16_converts_as_numpy_does():
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16)
+    exact = halves.astype(np.float32)
+    ties = (exact[:-2] + exact[1:-1]) / 2
+    floats = np.concatenate([exact, ties, np.nextafter(ties, 0), -ties, np.float32([65519, 65520])])
+    assert np.array_equal(andon.from_numpy(halves).float().numpy(), exact)
+    with np.errstate(over="ignore"):
+        assert (
+            andon.from_numpy(floats).half().numpy().tobytes() == floats.astype(np.float16).tobytes()
+        )

@@ -17,6 +17,7 @@ INF, NAN = float("inf"), float("nan")
         (lambda t: t.zeros(0, 2).long(), "tensor([], size=(0, 2), dtype=torch.int64)"),
         (lambda t: t.arange(2000), "tensor([   0,    1,    2,  ..., 1997, 1998, 1999])"),
         (lambda t: t.ones(1, requires_grad=True), "tensor([1.], requires_grad=True)"),
+        (lambda t: 3 - t.ones(1, requires_grad=True), "tensor([2.], grad_fn=<RsubBackward1>)"),
         (lambda t: t.ones(1, requires_grad=True) + 1, "tensor([2.], grad_fn=<AddBackward0>)"),
     ],
 )
@@ -24,7 +25,19 @@ def test_known_texts(lib, make, text):
     assert repr(make(lib)) == text
 
 
-SHAPES = [(), (0,), (7,), (9,), (40,), (3, 13), (2, 2, 3), (1001,), (40, 40), (7, 2, 100), (2, 0, 3)]
+SHAPES = [
+    (),
+    (0,),
+    (7,),
+    (9,),
+    (40,),
+    (3, 13),
+    (2, 2, 3),
+    (1001,),
+    (40, 40),
+    (7, 2, 100),
+    (2, 0, 3),
+]
 OPTIONS = [
     {},
     {"profile": "short"},
@@ -42,12 +55,18 @@ def test_random_tensors_print_alike(torch, options):
         for lib in (andon, torch):
             lib.set_printoptions(**options)
         for _ in range(400):
-            values = rng.normal(size=SHAPES[rng.integers(len(SHAPES))]) * 10.0 ** rng.integers(-6, 10)
+            values = rng.normal(size=SHAPES[rng.integers(len(SHAPES))]) * 10.0 ** rng.integers(
+                -6, 10
+            )
             if rng.random() < 0.3:
                 values = np.round(values)
-            dtype = rng.choice(["float32", "float64", "float16", "bfloat16", "int64", "int32", "bool"])
+            dtype = rng.choice(
+                ["float32", "float64", "float16", "bfloat16", "int64", "int32", "bool"]
+            )
             if "float" in dtype and rng.random() < 0.3:
-                values = np.where(rng.random(values.shape) < 0.3, rng.choice([0, NAN, -INF]), values)
+                values = np.where(
+                    rng.random(values.shape) < 0.3, rng.choice([0, NAN, -INF]), values
+                )
             tracked = "float" in dtype and rng.random() < 0.5
             ours, theirs = (
                 lib.tensor(np.asarray(values)).to(getattr(lib, dtype)).requires_grad_(bool(tracked))

@@ -117,7 +117,11 @@ def test_a_device_without_a_back_end_is_named():
 
 
 def test_conversion_to_numbers(lib):
-    assert (float(lib.tensor([2])), int(lib.tensor(-2.7)), bool(lib.tensor([0.0]))) == (2, -2, False)
+    assert (float(lib.tensor([2])), int(lib.tensor(-2.7)), bool(lib.tensor([0.0]))) == (
+        2,
+        -2,
+        False,
+    )
     assert "abc"[lib.tensor(1)] == "b"
     assert f"{lib.tensor(0.25):.1e}" == "2.5e-01"
     assert lib.tensor(True).item() is True
@@ -214,7 +218,8 @@ def test_promotion_table_matches(torch):
         for b in andon._types.DTYPES:
             for question in ("promote_types", "can_cast"):
                 ours, theirs = (
-                    getattr(lib, question)(getattr(lib, a), getattr(lib, b)) for lib in (andon, torch)
+                    getattr(lib, question)(getattr(lib, a), getattr(lib, b))
+                    for lib in (andon, torch)
                 )
                 assert repr(ours) == repr(theirs), (question, a, b)
 
@@ -222,7 +227,12 @@ def test_promotion_table_matches(torch):
 def test_default_dtype(lib):
     lib.set_default_dtype(lib.float64)
     try:
-        assert lib.tensor(1.5).dtype == lib.zeros(1).dtype == (lib.tensor([1]) / 2).dtype == lib.float64
+        assert (
+            lib.tensor(1.5).dtype
+            == lib.zeros(1).dtype
+            == (lib.tensor([1]) / 2).dtype
+            == lib.float64
+        )
     finally:
         lib.set_default_dtype(lib.float32)
     with pytest.raises(TypeError):

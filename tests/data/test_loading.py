@@ -34,7 +34,12 @@ ORDERS = {
     "shuffled": lambda d, ds, g: {"shuffle": True, "generator": g},
     "drop_last": lambda d, ds, g: {"shuffle": True, "drop_last": True, "generator": g},
     "workers": lambda d, ds, g: {"shuffle": True, "num_workers": 1, "generator": g},
-    "persistent": lambda d, ds, g: {"shuffle": True, "num_workers": 1, "persistent_workers": True, "generator": g},
+    "persistent": lambda d, ds, g: {
+        "shuffle": True,
+        "num_workers": 1,
+        "persistent_workers": True,
+        "generator": g,
+    },
     "replacement": lambda d, ds, g: {"sampler": d.RandomSampler(ds, True, 70, g)},
     "oversampled": lambda d, ds, g: {"sampler": d.RandomSampler(ds, False, 50, g)},
     "subset": lambda d, ds, g: {"sampler": d.SubsetRandomSampler([1, -2, 5, 8, 9, 11], g)},
@@ -50,8 +55,12 @@ def test_seeded_order_matches_pytorch(torch, order, has_generator):
     def run(lib):
         lib.manual_seed(11)
         generator = lib.Generator().manual_seed(4) if has_generator else None
-        dataset, _ = lib.utils.data.random_split(rows(lib, 30), [23, 7], generator or lib.default_generator)
-        loader = lib.utils.data.DataLoader(dataset, 4, **ORDERS[order](lib.utils.data, dataset, generator))
+        dataset, _ = lib.utils.data.random_split(
+            rows(lib, 30), [23, 7], generator or lib.default_generator
+        )
+        loader = lib.utils.data.DataLoader(
+            dataset, 4, **ORDERS[order](lib.utils.data, dataset, generator)
+        )
         seen = [len(loader)]
         for _ in range(2):
             epoch = iter(loader)
@@ -100,11 +109,19 @@ def test_streams_and_unbatched_loading(lib):
 
 def test_collate_keeps_structure(lib):
     samples = [
-        OrderedDict(point=Point(i, i / 2), array=np.full(2, i, np.uint8), more=(f"n{i}", np.float32(i), i > 0))
+        OrderedDict(
+            point=Point(i, i / 2),
+            array=np.full(2, i, np.uint8),
+            more=(f"n{i}", np.float32(i), i > 0),
+        )
         for i in range(2)
     ]
     batch = lib.utils.data.default_collate(samples)
-    assert [type(part) for part in (batch, batch["point"], batch["more"])] == [OrderedDict, Point, list]
+    assert [type(part) for part in (batch, batch["point"], batch["more"])] == [
+        OrderedDict,
+        Point,
+        list,
+    ]
     tensors = [*batch["point"], batch["array"], *batch["more"][1:]]
     dtypes = [lib.int64, lib.float64, lib.uint8, lib.float32, lib.bool]
     assert [tensor.dtype for tensor in tensors] == dtypes

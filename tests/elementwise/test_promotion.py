@@ -5,7 +5,18 @@ import pytest
 
 import andon
 
-DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+]
 # Each is a function of the library: tensors with dims, 0-dim tensors, and numbers.
 TENSORS = [
     lambda lib, dtype=dtype, values=values: lib.tensor(values).to(getattr(lib, dtype))

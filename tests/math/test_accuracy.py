@@ -154,7 +154,9 @@ def test_erfinv_inverts_erf():
     y = np.concatenate([np.linspace(0, 1, COUNT)[1:-1], np.logspace(-300, -1, 300)])
     np.testing.assert_allclose(by_element(math.erf)(evaluate("erfinv", -y)), -y, rtol=1e-15)
     gaps = 2.0 ** -np.arange(2, 54)
-    np.testing.assert_allclose(by_element(math.erfc)(evaluate("erfinv", 1 - gaps)), gaps, rtol=3e-14)
+    np.testing.assert_allclose(
+        by_element(math.erfc)(evaluate("erfinv", 1 - gaps)), gaps, rtol=3e-14
+    )
 
 
 def test_lgamma():

@@ -174,7 +174,9 @@ def test_bad_settings_and_inputs(lib, error, misuse):
         misuse(lib.nn, lib.ones(1, 3))
 
 
-@pytest.mark.parametrize(("name", "shape"), [("Dropout1d", (200, 5)), ("Dropout2d", (20, 10, 1, 5))])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("Dropout1d", (200, 5)), ("Dropout2d", (20, 10, 1, 5))]
+)
 def test_channel_dropout_drops_whole_channels(lib, name, shape):
     lib.manual_seed(0)
     rows = getattr(lib.nn, name)(0.75)(lib.ones(shape)).reshape(200, 5).tolist()

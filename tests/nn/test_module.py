@@ -112,7 +112,10 @@ def test_shared_members_are_listed_once_but_saved_twice(lib):
     layer = lib.nn.Linear(1, 1, bias=False)
     model = lib.nn.Sequential(layer, layer)
     assert names(model.named_parameters()) == ["0.weight"]
-    assert names(model.named_parameters("m", remove_duplicate=False)) == ["m.0.weight", "m.1.weight"]
+    assert names(model.named_parameters("m", remove_duplicate=False)) == [
+        "m.0.weight",
+        "m.1.weight",
+    ]
     assert names(model.named_modules()) == ["", "0"]
     assert list(model.children()) == [layer]
     assert list(model.state_dict()) == ["0.weight", "1.weight"]
@@ -249,7 +252,9 @@ def test_parameter(lib):
         lib.nn.Parameter(lib.arange(3))
 
 
-@pytest.mark.parametrize("path", ["nn", "nn.functional", "nn.init", "nn.utils", "optim", "utils.data"])
+@pytest.mark.parametrize(
+    "path", ["nn", "nn.functional", "nn.init", "nn.utils", "optim", "utils.data"]
+)
 def test_an_absent_name_says_that_andon_lacks_it(path):
     module = andon
     for name in path.split("."):

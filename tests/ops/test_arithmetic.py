@@ -80,8 +80,7 @@ OPS = [
         id="number_base",
         call=lambda lib, base, x: lib.pow(base, x),
         samples=[Args(2, T(3, 19)), Args(0.3, T(3, 19)), Args(1, T(4))],
- slack={"float64": 1e4},  # PyTorch takes the logarithm of the base in float32.
-
+        slack={"float64": 1e4},  # PyTorch takes the logarithm of the base in float32.
     ),
     *(Op(name, arity=2, kinks=TIES) for name in ("maximum", "minimum", "fmax", "fmin")),
     Op("atan2", arity=2, kinks=TIES),

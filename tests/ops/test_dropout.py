@@ -15,12 +15,9 @@ NAMES = (*KINDS, "dropout_", "feature_dropout_", "alpha_dropout_")
 
 OPS = [
     *(Op(name, dtypes=FLOATS, samples=SAMPLES, random=True, skip=OWN_MASKS) for name in NAMES),
-    *(
-        Op(name, id="certain", samples=CERTAIN, dtypes=FLOATS)
-        for name in KINDS
-    ),
+    *(Op(name, id="certain", samples=CERTAIN, dtypes=FLOATS) for name in KINDS),
     Op("native_dropout", dtypes=FLOATS, samples=SAMPLES, random=True, skip=OWN_MASKS | BOOL_MASK),
-Op("native_dropout", id="certain", dtypes=FLOATS, samples=CERTAIN, skip=BOOL_MASK),
+    Op("native_dropout", id="certain", dtypes=FLOATS, samples=CERTAIN, skip=BOOL_MASK),
     Op(
         "dropout",
         id="errors",

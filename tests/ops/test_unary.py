@@ -1,6 +1,21 @@
 from harness import FLOATS, NONZERO, NUMBERS, POSITIVE, UNIT, Op
 
-SMOOTH = ["exp", "exp2", "expm1", "sin", "cos", "atan", "sinh", "cosh", "asinh", "erf", "erfc", "square", "deg2rad", "rad2deg"]
+SMOOTH = [
+    "exp",
+    "exp2",
+    "expm1",
+    "sin",
+    "cos",
+    "atan",
+    "sinh",
+    "cosh",
+    "asinh",
+    "erf",
+    "erfc",
+    "square",
+    "deg2rad",
+    "rad2deg",
+]
 WITHIN_ONE = (-0.95, 0.95)
 WHOLE = [-3, -2, -1, 0, 1, 2, 3]
 HALVES_BETWEEN = [-3.5, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 3.5]
@@ -13,7 +28,7 @@ OPS = [
     *(Op(name, dtypes=NUMBERS, kinks=WHOLE) for name in ("floor", "ceil", "trunc")),
     *(Op(name, dtypes=NUMBERS) for name in ("neg", "positive")),
     Op("sign", kinks=[0]),
- Op("sgn", kinks=[0], skip={"gradients": "PyTorch's is a special tensor without elements"}),
+    Op("sgn", kinks=[0], skip={"gradients": "PyTorch's is a special tensor without elements"}),
     Op("abs", dtypes=NUMBERS, kinks=[0]),
     Op("reciprocal", domain=NONZERO),
     Op("tan", domain=(-1.4, 1.4)),
@@ -34,7 +49,13 @@ OPS = [
     ),
     Op("logit", domain=UNIT, kwargs=[{}, {"eps": 0.25}], kinks=[0, 0.25, 0.75, 1]),
     Op("round", dtypes=NUMBERS, kinks=HALVES_BETWEEN),
-    Op("round", id="decimals", dtypes=FLOATS, kwargs=[{"decimals": n} for n in (0, 2, -1)], skip={"gradcheck": "the steps are too close together"}),
+    Op(
+        "round",
+        id="decimals",
+        dtypes=FLOATS,
+        kwargs=[{"decimals": n} for n in (0, 2, -1)],
+        skip={"gradcheck": "the steps are too close together"},
+    ),
     Op("frac", dtypes=FLOATS, kinks=WHOLE),
     Op("nan_to_num", kwargs=[{}, {"nan": 1.0, "posinf": 2.0, "neginf": -3.0}]),
 ]

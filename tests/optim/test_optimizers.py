@@ -57,7 +57,9 @@ def convert(lib, state_dict):
 
 
 @every_setting
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13), ("bfloat16", 5e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13), ("bfloat16", 5e-2)]
+)
 def test_steps_and_state_match_pytorch(torch, name, options, dtype, tolerance):
     ours, theirs = build(andon, name, options, dtype), build(torch, name, options, dtype)
     train(andon, *ours, range(6))
@@ -77,7 +79,10 @@ def test_each_library_resumes_from_the_other(torch, name, options):
     ours, theirs = build(andon, name, options), build(torch, name, options)
     train(andon, *ours, range(2))
     train(torch, *theirs, range(2))
-    from_ours, from_theirs = convert(torch, ours[1].state_dict()), convert(andon, theirs[1].state_dict())
+    from_ours, from_theirs = (
+        convert(torch, ours[1].state_dict()),
+        convert(andon, theirs[1].state_dict()),
+    )
     for lib, (params, _), state in (andon, ours, from_theirs), (torch, theirs, from_ours):
         fresh = getattr(lib.optim, name)([{"params": params[:3]}, {"params": params[3:]}])
         fresh.load_state_dict(state)
@@ -167,7 +172,10 @@ def test_mismatched_state_is_refused_before_anything_changes():
         (ValueError, lambda optim, p: optim.Adam([p], betas=(0.9, 1.0))),
         (ValueError, lambda optim, p: optim.AdamW([p], eps=float("nan"))),
         (ValueError, lambda optim, p: optim.Adagrad([p], lr_decay=-1)),
-        (ValueError, lambda optim, p: optim.SGD([p]).load_state_dict({"state": {}, "param_groups": []})),
+        (
+            ValueError,
+            lambda optim, p: optim.SGD([p]).load_state_dict({"state": {}, "param_groups": []}),
+        ),
     ],
 )
 def test_misuse(lib, error, misuse):

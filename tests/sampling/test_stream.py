@@ -73,7 +73,9 @@ def test_a_mixed_sequence_stays_in_step_with_pytorch(torch, seed):
     torch.manual_seed(seed)
     for step, draw in enumerate(DRAWS):
         ours, theirs = draw(andon), draw(torch)
-        tolerance = {"float16": 4e-3, "float32": 3e-6, "float64": 1e-14}.get(str(theirs.dtype)[6:], 0)
+        tolerance = {"float16": 4e-3, "float32": 3e-6, "float64": 1e-14}.get(
+            str(theirs.dtype)[6:], 0
+        )
         expected = pytest.approx(theirs.flatten().tolist(), rel=0, abs=tolerance)
         assert ours.flatten().tolist() == expected, f"draw {step}"
     assert andon.rand(4).tolist() == torch.rand(4).tolist()

@@ -1,8 +1,8 @@
 #include "andon/autograd/engine.h"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <queue>
 
 #include "andon/autograd/engine_ops.h"
 #include "andon/autograd/meta.h"
@@ -163,16 +163,13 @@ class Pass {
       return a->node->sequence_nr() < b->node->sequence_nr();
     };
     auto next_poll = std::chrono::steady_clock::time_point::min();
-    SmallVector<Task*, 16> ready{tasks_.find(&root_)};
+    std::priority_queue<Task*, std::vector<Task*>, decltype(later_first)> ready(later_first);
+    ready.push(tasks_.find(&root_));
     while (!ready.empty()) {
-      std::pop_heap(ready.begin(), ready.end(), later_first);
-      Task& task = *ready.back();
-      ready.pop_back();
+      Task& task = *ready.top();
+      ready.pop();
       poll(next_poll);
-      process(task, [&](Task& next) {
-        ready.push_back(&next);
-        std::push_heap(ready.begin(), ready.end(), later_first);
-      });
+      process(task, [&](Task& next) { ready.push(&next); });
     }
   }
 

@@ -30,6 +30,9 @@ class ANDON_API AnyValue {
   std::any value_;
 };
 
+template <class M>
+concept HandleOrModule = ModuleHandle<M> || std::is_base_of_v<Module, std::decay_t<M>>;
+
 /// Arguments must have exactly the types that `forward` declares. Its default arguments apply when
 /// it is given one tensor.
 class ANDON_API AnyModule {
@@ -37,8 +40,8 @@ class ANDON_API AnyModule {
   AnyModule() = default;
   /// Takes a holder, a `shared_ptr` or a module by value.
   template <class M>
-  requires(ModuleHandle<M> ||
-           std::is_base_of_v<Module, std::decay_t<M>>) explicit AnyModule(M&& module) {
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): the constraint excludes AnyModule
+  requires(HandleOrModule<M>) explicit AnyModule(M&& module) {
     auto shared = share_module(std::forward<M>(module));
     bind<typename decltype(shared)::element_type>();
     module_ = std::move(shared);

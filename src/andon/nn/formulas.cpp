@@ -24,7 +24,7 @@ Tensor normalize(const Tensor& input, double p, IntArrayRef dims, double eps, co
 }
 
 Tensor weigh_losses(const Tensor& losses, const Tensor& weight, int64_t reduction) {
-  const Tensor weighted = losses * weight;
+  Tensor weighted = losses * weight;
   if (reduction == static_cast<int64_t>(kNone)) return weighted;
   return reduction == static_cast<int64_t>(kSum) ? weighted.sum() : weighted.sum() / weight.sum();
 }

@@ -13,12 +13,13 @@ bool is_tanh_form(const char* op, std::string_view approximate) {
 
 }  // namespace
 
-#define ANDON_ACTIVATION(name, Functor)                                              \
-  Tensor name##_impl(const Tensor& self, Into into) {                                \
-    return elementwise(#name, functors::Functor(), into, self);                      \
-  }                                                                                  \
-  Tensor name##_backward_impl(const Tensor& grad_output, const Tensor& self) {       \
-    return elementwise(#name "_backward", functors::Functor##Backward(), Into(), grad_output, self); \
+#define ANDON_ACTIVATION(name, Functor)                                                       \
+  Tensor name##_impl(const Tensor& self, Into into) {                                         \
+    return elementwise(#name, functors::Functor(), into, self);                               \
+  }                                                                                           \
+  Tensor name##_backward_impl(const Tensor& grad_output, const Tensor& self) {                \
+    return elementwise(#name "_backward", functors::Functor##Backward(), Into(), grad_output, \
+                       self);                                                                 \
   }
 ANDON_ACTIVATION(silu, Silu)
 ANDON_ACTIVATION(mish, Mish)
@@ -97,12 +98,14 @@ Tensor elu_backward_impl(const Tensor& grad_output, Scalar alpha, Scalar scale, 
                          bool is_result, const Tensor& self_or_result) {
   const functors::EluBackward functor{alpha.toDouble(), scale.toDouble(), input_scale.toDouble()};
   if (!is_result) return elementwise("elu_backward", functor, Into(), grad_output, self_or_result);
-  ANDON_CHECK(functor.alpha >= 0,
-              "elu_backward: the result tells the input's sign only if alpha is not negative, got {}",
-              alpha);
-  return elementwise("elu_backward",
-                     functors::EluBackwardFromResult{functor.alpha, functor.scale, functor.input_scale},
-                     Into(), grad_output, self_or_result);
+  ANDON_CHECK(
+      functor.alpha >= 0,
+      "elu_backward: the result tells the input's sign only if alpha is not negative, got {}",
+      alpha);
+  return elementwise(
+      "elu_backward",
+      functors::EluBackwardFromResult{functor.alpha, functor.scale, functor.input_scale}, Into(),
+      grad_output, self_or_result);
 }
 
 Tensor selu_impl(const Tensor& self, Into into) {

@@ -20,7 +20,8 @@ Tensor gelu_curvature(const Tensor& x, std::string_view approximate) {
   using functors::kGeluCubic, functors::kGeluLinear;
   const Tensor gate = sigmoid(x * (x2 * kGeluCubic + kGeluLinear));
   const Tensor slope = x2 * (3 * kGeluCubic) + kGeluLinear;
-  return sigmoid_backward(2 * slope + x * (1 - 2 * gate) * slope * slope + x2 * (6 * kGeluCubic), gate);
+  return sigmoid_backward(2 * slope + x * (1 - 2 * gate) * slope * slope + x2 * (6 * kGeluCubic),
+                          gate);
 }
 
 Tensor silu_curvature(const Tensor& x) {
@@ -37,9 +38,9 @@ Tensor mish_curvature(const Tensor& x) {
 Tensor elu_double_backward(const Tensor& grad, Scalar alpha, Scalar scale, Scalar input_scale,
                            bool is_result, const Tensor& self_or_result) {
   const Tensor inner = grad * input_scale;
-  return where(self_or_result < 0,
-               is_result ? inner : elu_backward(inner, alpha, scale, input_scale, false, self_or_result),
-               0);
+  return where(
+      self_or_result < 0,
+      is_result ? inner : elu_backward(inner, alpha, scale, input_scale, false, self_or_result), 0);
 }
 
 Tensor glu_derivative(const Tensor& grad, const Tensor& self, int64_t dim) {

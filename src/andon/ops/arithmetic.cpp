@@ -39,7 +39,8 @@ Tensor divide_checked(const char* op, const Tensor& self, const Tensor& other, I
   const ScalarType dtype = promoted_dtype({self, other});
   if (is_integer(dtype) && self.numel() > 0) {
     const Tensor divisor = other.to(dtype);
-    const bool nonzero = divisor.numel() == 1 ? divisor.item().toBool() : divisor.all().item<bool>();
+    const bool nonzero =
+        divisor.numel() == 1 ? divisor.item().toBool() : divisor.all().item<bool>();
     ANDON_CHECK(nonzero, "{}: ZeroDivisionError: an integer divisor must not be 0", op);
   }
   return elementwise(op, Functor(), into, self, other);
@@ -96,9 +97,10 @@ ANDON_BINARY_OP(logaddexp, LogAddExp, const Tensor&)
 Tensor div_impl(const Tensor& self, const Tensor& other,
                 std::optional<std::string_view> rounding_mode, Into into) {
   if (!rounding_mode) return div_impl(self, other, into);
-  if (*rounding_mode == "floor") return divide_checked<functors::DivFloor>("div", self, other, into);
-  ANDON_CHECK(*rounding_mode == "trunc", "div: rounding_mode must be None, 'trunc' or 'floor', got '{}'",
-              *rounding_mode);
+  if (*rounding_mode == "floor")
+    return divide_checked<functors::DivFloor>("div", self, other, into);
+  ANDON_CHECK(*rounding_mode == "trunc",
+              "div: rounding_mode must be None, 'trunc' or 'floor', got '{}'", *rounding_mode);
   return divide_checked<functors::DivTrunc>("div", self, other, into);
 }
 
@@ -209,7 +211,8 @@ Tensor where_impl(const Tensor& condition, const Tensor& self, const Tensor& oth
               "where: the condition must be bool, got {}", condition.dtype());
   const ScalarType dtype = promoted_dtype({self, other});
   for (const Tensor* choice : {&self, &other}) {
-    if (choice->impl().is_wrapped_number && is_integer(dtype)) choice->item().check_fits("where", dtype);
+    if (choice->impl().is_wrapped_number && is_integer(dtype))
+      choice->item().check_fits("where", dtype);
   }
   // As a bool, the condition has no say in the dtype.
   return elementwise("where", functors::Where(), into,

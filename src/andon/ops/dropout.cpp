@@ -12,8 +12,8 @@ namespace {
 
 void check_arguments(const char* op, const Tensor& input, double p, bool train) {
   ANDON_CHECK(p >= 0 && p <= 1, "{}: p must be in [0, 1], got {}", op, p);
-  ANDON_CHECK(!train || p == 0 || input.is_floating_point(), "{}: the dtype must be floating, got {}", op,
-              input.dtype());
+  ANDON_CHECK(!train || p == 0 || input.is_floating_point(),
+              "{}: the dtype must be floating, got {}", op, input.dtype());
 }
 
 // Checks the arguments, and says whether anything can be dropped.
@@ -59,8 +59,8 @@ Affine draw_alpha_map(const Tensor& input, double p) {
 Tensor keyed_dropout_impl(const Tensor& self, double p, int64_t key, Into into) {
   check_floating("dropout", self);
   check_arguments("dropout", self, p, true);
-  Tensor out =
-      into.is_fresh() ? allocate_like(self) : into.prepare("dropout", self.sizes(), self.dtype(), self.device());
+  Tensor out = into.is_fresh() ? allocate_like(self)
+                               : into.prepare("dropout", self.sizes(), self.dtype(), self.device());
   const auto drop = [&](const Tensor& target, const Tensor& source) {
     backend(self).random->dropout(strided(target), strided(source), static_cast<uint64_t>(key), p,
                                   dropout_scale(p));
@@ -83,7 +83,8 @@ void dropout_inplace_impl(const Tensor& self, double p, bool train) {
 }
 
 Tensor feature_dropout_impl(const Tensor& input, double p, bool train) {
-  return is_active("feature_dropout", input, p, train) ? input * draw_channel_factors(input, p) : input;
+  return is_active("feature_dropout", input, p, train) ? input * draw_channel_factors(input, p)
+                                                       : input;
 }
 
 void feature_dropout_inplace_impl(const Tensor& self, double p, bool train) {
@@ -102,7 +103,8 @@ void alpha_dropout_inplace_impl(const Tensor& self, double p, bool train) {
   self.mul_(map.factor).add_(map.offset);
 }
 
-std::tuple<Tensor, Tensor> native_dropout_impl(const Tensor& input, double p, std::optional<bool> train) {
+std::tuple<Tensor, Tensor> native_dropout_impl(const Tensor& input, double p,
+                                               std::optional<bool> train) {
   if (!is_active("native_dropout", input, p, train.value_or(true))) {
     return {input.clone(), allocate_like(input, kBool).fill_(true)};
   }

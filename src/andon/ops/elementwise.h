@@ -26,7 +26,8 @@ Scalar number_as(const char* op, Scalar value, ScalarType dtype);
 
 /// Compiled once for each number of operands, which makes a small call cheaper.
 template <size_t kCount>
-Tensor apply_functor(const char* op, functors::Facts facts, const void* functor, Into into, const std::array<Operand, kCount>& operands);
+Tensor apply_functor(const char* op, functors::Facts facts, const void* functor, Into into,
+                     const std::array<Operand, kCount>& operands);
 
 /// Applies a functor to tensors and numbers, of which at least one is a tensor. The functor's list
 /// says which dtypes it takes.

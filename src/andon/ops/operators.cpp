@@ -12,8 +12,8 @@ namespace andon {
   Tensor operator op(const Tensor& a, Scalar b) { return function(a, b); }        \
   Tensor operator op(Scalar a, const Tensor& b) { return reflected; }
 
-#define ANDON_DEFINE_ASSIGNING_OPERATOR(op, function, reflected)                                \
-  ANDON_DEFINE_OPERATOR(op, function, reflected)                                                \
+#define ANDON_DEFINE_ASSIGNING_OPERATOR(op, function, reflected)                               \
+  ANDON_DEFINE_OPERATOR(op, function, reflected)                                               \
   const Tensor& operator op##=(const Tensor& a, const Tensor& b) { return function##_(a, b); } \
   const Tensor& operator op##=(const Tensor& a, Scalar b) { return function##_(a, b); }
 

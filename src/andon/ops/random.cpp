@@ -34,13 +34,16 @@ void uniform_inplace_impl(const Tensor& self, double from, double to, OptionalGe
   check_floating("uniform_", self);
   ANDON_CHECK(from <= to && std::isfinite(to - from),
               "uniform_: the range must be finite, with from <= to, got {} and {}", from, to);
-  for (const double value : {from, to, to - from}) Scalar(value).check_fits("uniform_", self.dtype());
+  for (const double value : {from, to, to - from})
+    Scalar(value).check_fits("uniform_", self.dtype());
   check_no_self_overlap("uniform_", self);
-  generator_or_default(generator).draw(
-      [&](RandomStream& stream) { backend(self).random->uniform(strided(self), stream, from, to); });
+  generator_or_default(generator).draw([&](RandomStream& stream) {
+    backend(self).random->uniform(strided(self), stream, from, to);
+  });
 }
 
-void normal_inplace_impl(const Tensor& self, double mean, double deviation, OptionalGenerator generator) {
+void normal_inplace_impl(const Tensor& self, double mean, double deviation,
+                         OptionalGenerator generator) {
   check_floating("normal_", self);
   ANDON_CHECK(deviation >= 0, "normal_: std must not be negative, got {}", deviation);
   check_no_self_overlap("normal_", self);
@@ -61,7 +64,8 @@ void bernoulli_inplace_impl(const Tensor& self, const Tensor& p, OptionalGenerat
   ANDON_CHECK(is_expandable_to(p.sizes(), self.sizes()),
               "bernoulli: p must broadcast to shape {}, got {}", self.sizes(), p.sizes());
   ANDON_CHECK(((p >= 0) & (p <= 1)).all().item<bool>(),
-              "bernoulli: p must be in [0, 1], got values from {} to {}", p.min().item(), p.max().item());
+              "bernoulli: p must be in [0, 1], got values from {} to {}", p.min().item(),
+              p.max().item());
   check_no_self_overlap("bernoulli", self);
   self.copy_(fractions_like(self, compute_dtype(p.dtype()), generator) < p);
 }
@@ -131,7 +135,8 @@ Tensor rand_like_impl(const Tensor& self, OptionalGenerator generator, TensorOpt
   return out;
 }
 
-Tensor rand_like_impl(const Tensor& self, TensorOptions options, std::optional<MemoryFormat> memory_format) {
+Tensor rand_like_impl(const Tensor& self, TensorOptions options,
+                      std::optional<MemoryFormat> memory_format) {
   return rand_like_impl(self, {}, options, memory_format);
 }
 
@@ -142,7 +147,8 @@ Tensor randn_like_impl(const Tensor& self, OptionalGenerator generator, TensorOp
   return out;
 }
 
-Tensor randn_like_impl(const Tensor& self, TensorOptions options, std::optional<MemoryFormat> memory_format) {
+Tensor randn_like_impl(const Tensor& self, TensorOptions options,
+                       std::optional<MemoryFormat> memory_format) {
   return randn_like_impl(self, {}, options, memory_format);
 }
 

@@ -33,11 +33,12 @@ void check_bounds(const char* op, int64_t first, int64_t last, ScalarType dtype)
   const int64_t largest = largest_exact(dtype);
   const int64_t smallest = is_floating(dtype) ? -largest : is_signed(dtype) ? -largest - 1 : 0;
   if (first >= smallest && last <= largest) return;
-  ANDON_CHECK(is_floating(dtype), "{}: {} holds the integers in [{}, {}], got the range [{}, {}]", op,
-              dtype, smallest, largest, first, last);
+  ANDON_CHECK(is_floating(dtype), "{}: {} holds the integers in [{}, {}], got the range [{}, {}]",
+              op, dtype, smallest, largest, first, last);
   for (const int64_t bound : {first, last}) Scalar(bound).check_fits(op, dtype);
-  warn(format("{}: {} holds every integer only in [{}, {}], so samples from [{}, {}] are not uniform",
-              op, dtype, smallest, largest, first, last));
+  warn(format(
+      "{}: {} holds every integer only in [{}, {}], so samples from [{}, {}] are not uniform", op,
+      dtype, smallest, largest, first, last));
 }
 
 // The nearest integer at or below `value` that a floating dtype holds.
@@ -47,7 +48,8 @@ int64_t floor_to(ScalarType dtype, int64_t value) {
   return spacing > 1 ? value & -static_cast<int64_t>(spacing) : value;
 }
 
-void fill_range(const char* op, const Tensor& self, IntegerRange range, OptionalGenerator generator) {
+void fill_range(const char* op, const Tensor& self, IntegerRange range,
+                OptionalGenerator generator) {
   check_no_self_overlap(op, self);
   generator_or_default(generator).draw(
       [&](RandomStream& stream) { backend(self).random->integers(strided(self), stream, range); });
@@ -60,7 +62,8 @@ void fill_between(const char* op, const Tensor& self, int64_t first, int64_t las
   if (self.is_floating_point()) {
     // Or rounding could carry a sample out of the range.
     last = floor_to(self.dtype(), last);
-    ANDON_CHECK(first <= last, "{}: {} holds no integer in the range from {}", op, self.dtype(), first);
+    ANDON_CHECK(first <= last, "{}: {} holds no integer in the range from {}", op, self.dtype(),
+                first);
     if (floor_to(self.dtype(), first) != first) first = -floor_to(self.dtype(), -first);
   }
   const uint64_t count = static_cast<uint64_t>(last) - static_cast<uint64_t>(first) + 1;
@@ -69,7 +72,8 @@ void fill_between(const char* op, const Tensor& self, int64_t first, int64_t las
   fill_range(op, self, {count == 0 ? 0 : first, count, wide}, generator);
 }
 
-Tensor filled_below(const char* op, Tensor out, int64_t low, int64_t high, OptionalGenerator generator) {
+Tensor filled_below(const char* op, Tensor out, int64_t low, int64_t high,
+                    OptionalGenerator generator) {
   ANDON_CHECK(low < high, "{}: the range must not be empty, got [{}, {})", op, low, high);
   fill_between(op, out, low, high - 1, generator);
   return out;
@@ -77,7 +81,8 @@ Tensor filled_below(const char* op, Tensor out, int64_t low, int64_t high, Optio
 
 void check_weights(const Tensor& weights) {
   const bool valid = ((weights >= 0) & weights.isfinite()).all().item<bool>();
-  ANDON_CHECK(valid, "multinomial: weights must be finite and not negative, got values from {} to {}",
+  ANDON_CHECK(valid,
+              "multinomial: weights must be finite and not negative, got values from {} to {}",
               weights.min().item(), weights.max().item());
   ANDON_CHECK((weights > 0).any(-1).all().item<bool>(),
               "multinomial: each row needs a positive weight, got a row of zeros");
@@ -92,7 +97,8 @@ void random_inplace_impl(const Tensor& self, int64_t from, std::optional<int64_t
     return;
   }
   const int64_t last = from == INT64_MIN ? INT64_MAX : largest_exact(self.dtype());
-  ANDON_CHECK(from <= last, "random_: from must be at most {} for {}, got {}", last, self.dtype(), from);
+  ANDON_CHECK(from <= last, "random_: from must be at most {} for {}, got {}", last, self.dtype(),
+              from);
   fill_between("random_", self, from, last, generator);
 }
 
@@ -108,14 +114,16 @@ void random_inplace_impl(const Tensor& self, OptionalGenerator generator) {
 Tensor randint_impl(int64_t low, int64_t high, IntArrayRef size, OptionalGenerator generator,
                     TensorOptions options) {
   const ScalarType dtype = options.dtype_opt().value_or(kInt64);
-  return filled_below("randint", allocate("randint", size, dtype, options.device()), low, high, generator);
+  return filled_below("randint", allocate("randint", size, dtype, options.device()), low, high,
+                      generator);
 }
 
 Tensor randint_impl(int64_t low, int64_t high, IntArrayRef size, TensorOptions options) {
   return randint_impl(low, high, size, {}, options);
 }
 
-Tensor randint_impl(int64_t high, IntArrayRef size, OptionalGenerator generator, TensorOptions options) {
+Tensor randint_impl(int64_t high, IntArrayRef size, OptionalGenerator generator,
+                    TensorOptions options) {
   return randint_impl(0, high, size, generator, options);
 }
 
@@ -148,7 +156,8 @@ Tensor randperm_impl(int64_t n, OptionalGenerator generator, TensorOptions optio
   const ScalarType dtype = options.dtype_opt().value_or(kInt64);
   if (dtype == kBool) fail_dtype("randperm", dtype);
   ANDON_CHECK(n <= 0 || n - 1 <= largest_exact(dtype),
-              "randperm: {} holds every integer only up to {}, got n = {}", dtype, largest_exact(dtype), n);
+              "randperm: {} holds every integer only up to {}, got n = {}", dtype,
+              largest_exact(dtype), n);
   const Tensor out = allocate("randperm", {n}, kInt64, options.device());
   generator_or_default(generator).draw(
       [&](RandomStream& stream) { backend(out).random->permutation(strided(out), stream); });
@@ -159,14 +168,15 @@ Tensor randperm_impl(int64_t n, TensorOptions options) { return randperm_impl(n,
 
 Tensor multinomial_impl(const Tensor& self, int64_t num_samples, bool replacement,
                         OptionalGenerator generator) {
-  ANDON_CHECK(self.is_floating_point(), "multinomial: the dtype must be floating, got {}", self.dtype());
+  ANDON_CHECK(self.is_floating_point(), "multinomial: the dtype must be floating, got {}",
+              self.dtype());
   ANDON_CHECK(self.dim() == 1 || self.dim() == 2,
               "multinomial: the input must have 1 or 2 dims, got shape {}", self.sizes());
   ANDON_CHECK(num_samples > 0, "multinomial: num_samples must be positive, got {}", num_samples);
   const int64_t categories = self.size(-1);
   ANDON_CHECK(replacement || num_samples <= categories,
-              "multinomial: without replacement, num_samples must be at most {}, got {}", categories,
-              num_samples);
+              "multinomial: without replacement, num_samples must be at most {}, got {}",
+              categories, num_samples);
   check_weights(self);
   if (!replacement) {
     // A race of exponential clocks: the first to ring are a weighted sample without replacement.
@@ -177,7 +187,8 @@ Tensor multinomial_impl(const Tensor& self, int64_t num_samples, bool replacemen
   }
   const int64_t rows = self.dim() == 2 ? self.size(0) : 1;
   const Tensor weights =
-      allocate("multinomial", {rows, categories}, compute_dtype(self.dtype()), self.device()).copy_(self);
+      allocate("multinomial", {rows, categories}, compute_dtype(self.dtype()), self.device())
+          .copy_(self);
   const Tensor out = allocate("multinomial", {rows, num_samples}, kInt64, self.device());
   generator_or_default(generator).draw([&](RandomStream& stream) {
     backend(out).random->categorical(strided(out), strided(weights), stream);

@@ -74,7 +74,8 @@ Tensor positive_impl(const Tensor& self) {
 }
 
 Tensor square_impl(const Tensor& self, Into into) {
-  return elementwise("square", functors::Square(), into, self.dtype() == kBool ? self.to(kInt64) : self);
+  return elementwise("square", functors::Square(), into,
+                     self.dtype() == kBool ? self.to(kInt64) : self);
 }
 
 Tensor floor_impl(const Tensor& self, Into into) {
@@ -111,7 +112,8 @@ Tensor nan_to_num_impl(const Tensor& self, std::optional<double> nan, std::optio
                        std::optional<double> neginf, Into into) {
   if (!self.is_floating_point()) return elementwise("nan_to_num", functors::Identity(), into, self);
   const double largest = largest_finite(self.dtype());
-  const functors::NanToNum functor{nan.value_or(0), posinf.value_or(largest), neginf.value_or(-largest)};
+  const functors::NanToNum functor{nan.value_or(0), posinf.value_or(largest),
+                                   neginf.value_or(-largest)};
   return elementwise("nan_to_num", functor, into, self);
 }
 

@@ -49,7 +49,9 @@ TEST(Engine, RunsHooksUntilTheyAreRemoved) {
 TEST(Engine, SendsGradientsToASink) {
   const Tensor x = tensor(3.0, requires_grad());
   Tensor received;
-  backward_into([&](const Tensor& leaf, const Tensor& grad) { received = leaf.is_same(x) ? grad : Tensor(); }, {x * x});
+  backward_into(
+      [&](const Tensor& leaf, const Tensor& grad) { received = leaf.is_same(x) ? grad : Tensor(); },
+      {x * x});
   EXPECT_EQ(received.item<float>(), 6);
   EXPECT_FALSE(x.grad().defined());
 }

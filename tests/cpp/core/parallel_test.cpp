@@ -48,7 +48,8 @@ TEST_P(Pool, RunsRangesAtTheSameTimeAfterSleeping) {
 
 TEST_P(Pool, RethrowsTheErrorOfTheLowestRange) {
   try {
-    parallel_for(0, 100, 1, [](int64_t first, int64_t /*last*/) { ANDON_THROW(Index, "from {}", first); });
+    parallel_for(0, 100, 1,
+                 [](int64_t first, int64_t /*last*/) { ANDON_THROW(Index, "from {}", first); });
     FAIL();
   } catch (const Error& error) {
     EXPECT_STREQ(error.what(), "from 0");
@@ -62,7 +63,9 @@ TEST_P(Pool, ServesNestedAndConcurrentLoops) {
   for (std::thread& caller : callers) {
     caller = std::thread([&] {
       for (int round = 0; round < 200; ++round) {
-        parallel_for(0, 8, 1, [&](int64_t /*first*/, int64_t /*last*/) { wrong += covers_once(20, 1) ? 0 : 1; });
+        parallel_for(0, 8, 1, [&](int64_t /*first*/, int64_t /*last*/) {
+          wrong += covers_once(20, 1) ? 0 : 1;
+        });
       }
     });
   }

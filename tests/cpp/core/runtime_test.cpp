@@ -22,10 +22,13 @@ class Cgroup : public testing::Test {
     std::filesystem::create_directories((root_ / name).parent_path());
     std::ofstream(root_ / name) << text;
   }
-  std::optional<int> limit() const { return platform::cgroup_cpu_limit(root_, root_ / "membership"); }
+  std::optional<int> limit() const {
+    return platform::cgroup_cpu_limit(root_, root_ / "membership");
+  }
 
  private:
-  std::filesystem::path root_ = testing::TempDir() + "andon-cgroup-" + std::to_string(std::random_device()());
+  std::filesystem::path root_ =
+      testing::TempDir() + "andon-cgroup-" + std::to_string(std::random_device()());
 };
 
 TEST_F(Cgroup, TakesTheTightestAncestorAndRoundsUp) {
@@ -63,7 +66,9 @@ TEST(Allocator, ReusesBlocksAndStaysWithinTwiceThePeak) {
 }
 
 TEST(Half, EveryValueSurvivesAndTiesGoToEven) {
-  const auto value_of = [](int bits) { return static_cast<float>(bits_as<Half>(static_cast<uint16_t>(bits))); };
+  const auto value_of = [](int bits) {
+    return static_cast<float>(bits_as<Half>(static_cast<uint16_t>(bits)));
+  };
   for (int bits = 0; bits < 0x7bff; ++bits) {
     const float middle = (value_of(bits) + value_of(bits + 1)) / 2;
     ASSERT_EQ(Half(-value_of(bits)).bits, bits | 0x8000);

@@ -55,7 +55,9 @@ TEST(Tensor, MisuseThrows) {
 
 TEST(Tensor, AnObserverSeesNestedOps) {
   struct Recorder final : OpObserver {
-    void enter(const char* name, ArrayRef<const Tensor*> inputs) override { log += format("{}{}(", name, inputs[0]->sizes()); }
+    void enter(const char* name, ArrayRef<const Tensor*> inputs) override {
+      log += format("{}{}(", name, inputs[0]->sizes());
+    }
     void exit() noexcept override { log += ")"; }
     std::string log;
   } recorder;

@@ -44,9 +44,12 @@ TEST(LibTorchProgram, Trains) {
   const torch::Device device(torch::cuda::is_available() ? torch::kCUDA : torch::kCPU);
   Classifier model;
   model->to(device);
-  auto dataset = Halves().map(torch::data::transforms::Normalize<>(1.0, 0.5)).map(torch::data::transforms::Stack<>());
+  auto dataset = Halves()
+                     .map(torch::data::transforms::Normalize<>(1.0, 0.5))
+                     .map(torch::data::transforms::Stack<>());
   const size_t size = dataset.size().value();
-  auto loader = torch::data::make_data_loader(std::move(dataset), torch::data::DataLoaderOptions().batch_size(16));
+  auto loader = torch::data::make_data_loader(std::move(dataset),
+                                              torch::data::DataLoaderOptions().batch_size(16));
   torch::optim::SGD optimizer(model->parameters(), torch::optim::SGDOptions(0.02).momentum(0.5));
 
   for (const auto epoch : c10::irange(4)) {
@@ -57,7 +60,8 @@ TEST(LibTorchProgram, Trains) {
       loss.backward();
       optimizer.step();
     }
-    static_cast<torch::optim::SGDOptions&>(optimizer.param_groups()[0].options()).lr(0.02 / (epoch + 1));
+    static_cast<torch::optim::SGDOptions&>(optimizer.param_groups()[0].options())
+        .lr(0.02 / (epoch + 1));
   }
 
   const torch::NoGradGuard no_grad;
@@ -66,7 +70,8 @@ TEST(LibTorchProgram, Trains) {
   double total_loss = 0;
   for (const auto& batch : *loader) {
     const auto output = model->forward(batch.data);
-    total_loss += torch::nll_loss(output, batch.target, /*weight=*/{}, torch::Reduction::Sum).item<double>();
+    total_loss +=
+        torch::nll_loss(output, batch.target, /*weight=*/{}, torch::Reduction::Sum).item<double>();
     correct += output.argmax(1).eq(batch.target).sum().item<int64_t>();
   }
   EXPECT_EQ(correct, size);

@@ -28,9 +28,7 @@ TEST(Gradcheck, FindsAWrongFirstDerivative) {
 
 TEST(Gradcheck, FindsAWrongSecondDerivative) {
   // The tangent of x² at the point itself: the right value and slope, without the curvature.
-  const auto function = [](const Tensors& x) {
-    return x[0].detach() * (2 * x[0] - x[0].detach());
-  };
+  const auto function = [](const Tensors& x) { return x[0].detach() * (2 * x[0] - x[0].detach()); };
   EXPECT_TRUE(gradcheck(function, {leaf()}));
   EXPECT_THROW(gradgradcheck(function, {leaf()}), Error);
 }

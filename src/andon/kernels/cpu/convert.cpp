@@ -43,9 +43,28 @@ void convert_dense(void* out, const void* source, int64_t count) {
   // A bool is read as a byte, because foreign memory may hold any value there.
   constexpr bool kFromBool = std::is_same_v<From, bool>;
   using Stored = std::conditional_t<kFromBool, uint8_t, From>;
-  To* HWY_RESTRICT to = static_cast<To*>(out);
-  const Stored* HWY_RESTRICT from = static_cast<const Stored*>(source);
-  for (int64_t i = 0; i < count; ++i) {
+  auto* to = static_cast<To*>(out);
+  const auto* from = static_cast<const Stored*>(source);
+  int64_t i = 0;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // These targets convert float16 in hardware, and round as `Half` does.
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::ScalableTag<float> floats;
+  const hn::Rebind<hwy::float16_t, decltype(floats)> halves;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(floats));
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto* packed = static_cast<const hwy::float16_t*>(source) + i;
+      hn::StoreU(hn::PromoteTo(floats, hn::LoadU(halves, packed)), floats, to + i);
+    }
+  } else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      auto* packed = static_cast<hwy::float16_t*>(out) + i;
+      hn::StoreU(hn::DemoteTo(halves, hn::LoadU(floats, from + i)), halves, packed);
+    }
+  }
+#endif
+  for (; i < count; ++i) {
     if constexpr (kFromBool) {
       to[i] = convert<To>(static_cast<int32_t>(from[i] != 0));
     } else {

@@ -78,7 +78,8 @@ void copy_patch(const Patch& to, const Patch& from, Extent extent) {
     const std::array sizes = {extent.rows, extent.columns};
     const std::array to_strides = {to.row_step, to.column_step};
     const std::array from_strides = {from.row_step, from.column_step};
-    return copy_kernels()->copy({to.data, to.dtype, sizes, to_strides}, {from.data, from.dtype, sizes, from_strides});
+    return copy_kernels()->copy({to.data, to.dtype, sizes, to_strides},
+                                {from.data, from.dtype, sizes, from_strides});
   }
   const int64_t to_bytes = element_size(to.dtype);
   const int64_t from_bytes = element_size(from.dtype);
@@ -158,7 +159,8 @@ void apply_direct(const ElementwiseCall& call, const Kernel& kernel, int64_t fir
   kernel.row(call.functor, element(call.out, first), inputs, last - first);
 }
 
-void apply_converting(const ElementwiseCall& call, const Kernel& kernel, int64_t first, int64_t last) {
+void apply_converting(const ElementwiseCall& call, const Kernel& kernel, int64_t first,
+                      int64_t last) {
   const int64_t length = kernel.buffer_length();
   TileRunner runner(call, kernel);
   for (int64_t start = first; start < last; start += length) {
@@ -182,7 +184,8 @@ Plan::Steps plane_offsets(ArrayRef<Plan::Dim> dims, int64_t index) {
 void apply_strided(const ElementwiseCall& call, const Kernel& kernel) {
   std::array<const Strided*, kOperands> operands = {&call.out};
   const Strided absent;
-  for (size_t k = 0; k < kMaxInputs; ++k) operands[k + 1] = k < call.inputs.size() ? &call.inputs[k] : &absent;
+  for (size_t k = 0; k < kMaxInputs; ++k)
+    operands[k + 1] = k < call.inputs.size() ? &call.inputs[k] : &absent;
   const Plan plan(operands);
   const ArrayRef<Plan::Dim> dims = plan.dims();
   const Plan::Dim columns = dims[0];
@@ -191,11 +194,13 @@ void apply_strided(const ElementwiseCall& call, const Kernel& kernel) {
   // A tile that is this narrow is tall enough to use whole cache lines of a transposed input.
   constexpr int64_t kNarrowTile = 64;
   bool transposed = false;
-  for (size_t k = 1; k < kOperands; ++k) transposed |= rows.strides[k] == 1 && columns.strides[k] > 8;
+  for (size_t k = 1; k < kOperands; ++k)
+    transposed |= rows.strides[k] == 1 && columns.strides[k] > 8;
   const int64_t width = std::min(columns.size, transposed ? kNarrowTile : kernel.buffer_length());
   // A row this long repays a call of its own, which can read it where it lies.
   constexpr int64_t kLongRow = 192;
-  const int64_t height = width >= kLongRow ? 1 : std::min(rows.size, kernel.buffer_length() / width);
+  const int64_t height =
+      width >= kLongRow ? 1 : std::min(rows.size, kernel.buffer_length() / width);
   const int64_t across = (columns.size + width - 1) / width;
   const int64_t down = (rows.size + height - 1) / height;
   const int64_t tiles = plan.numel() / (columns.size * rows.size) * across * down;

@@ -111,7 +111,7 @@ constexpr FunctorRows rows_of(functors::Id id, std::index_sequence<K...> /*input
 }
 
 /// The `X` that turns a list of functors into the initialiser of an array of `FunctorRows`.
-#define ANDON_FUNCTOR_ROWS(Name, inputs, ...)                                     \
+#define ANDON_FUNCTOR_ROWS(Name, inputs, ...)                                        \
   rows_of<Name, facts_of(functors::Name{}).cost, facts_of(functors::Name{}).traits>( \
       functors::Id::Name, std::make_index_sequence<inputs>()),
 

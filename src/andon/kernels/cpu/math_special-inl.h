@@ -129,7 +129,8 @@ HWY_INLINE Vec<double> lgamma(Vec<double> x) {
   // Scaling a subnormal x by pi would lose its bits.
   const V sine = select(abs(x) < 0x1p-60, x, sin(half_turns(x)) * std::numbers::inv_pi);
   const Mask<double> infinite = isinf(x) | (reflected & (sine == 0));
-  return select(infinite, V(kInfinity<double>), select(reflected, -log(abs(sine)) - direct, direct));
+  return select(infinite, V(kInfinity<double>),
+                select(reflected, -log(abs(sine)) - direct, direct));
 }
 
 HWY_INLINE Vec<double> digamma(Vec<double> x) {

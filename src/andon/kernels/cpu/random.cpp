@@ -28,7 +28,8 @@ constexpr int64_t kNormalGroup = 16;
 
 // Writes elements [begin, end) of `out`, in memory order, from `produce(values, count)`.
 template <class T>
-void fill_from(const Strided& out, int64_t begin, int64_t end, FunctionRef<void(T*, int64_t)> produce) {
+void fill_from(const Strided& out, int64_t begin, int64_t end,
+               FunctionRef<void(T*, int64_t)> produce) {
   const LoopPlan<1> plan({&out});
   const ConvertRow convert = convert_row(out.dtype, kDtypeOf<T>);
   alignas(64) T values[kBlock];
@@ -37,7 +38,8 @@ void fill_from(const Strided& out, int64_t begin, int64_t end, FunctionRef<void(
     produce(values, last - first);
     const T* next = values;
     plan.for_each_row(first, last, [&](const LoopPlan<1>::Steps& at, int64_t count) {
-      convert(out.as<char>() + at[0] * element_size(out.dtype), plan.inner_strides()[0], next, 1, count);
+      convert(out.as<char>() + at[0] * element_size(out.dtype), plan.inner_strides()[0], next, 1,
+              count);
       next += count;
     });
   }
@@ -230,8 +232,8 @@ void categorical(const Strided& out, const Strided& weights, RandomStream& strea
 }
 
 template <class T>
-void drop_blocks(T* out, const T* input, int64_t begin, int64_t end, uint64_t key, uint32_t threshold,
-                 T scale) {
+void drop_blocks(T* out, const T* input, int64_t begin, int64_t end, uint64_t key,
+                 uint32_t threshold, T scale) {
   alignas(64) uint32_t words[kBlock];
   for (int64_t first = begin; first < end; first += kBlock) {
     const int64_t count = std::min(kBlock, end - first);
@@ -246,10 +248,11 @@ void dropout(const Strided& out, const Strided& input, uint64_t key, double p, d
   const auto threshold = static_cast<uint32_t>(std::min<double>(p * 0x1p32, UINT32_MAX));
   const int64_t numel = out.numel();
   dispatch_float("dropout", out.dtype, [&]<class T>(TypeTag<T>) {
-    parallel_for(0, (numel + kBlock - 1) / kBlock, grain_for(4 * kBlock), [&](int64_t first, int64_t last) {
-      drop_blocks(out.as<T>(), input.as<T>(), first * kBlock, std::min(numel, last * kBlock), key,
-                  threshold, static_cast<T>(scale));
-    });
+    parallel_for(
+        0, (numel + kBlock - 1) / kBlock, grain_for(4 * kBlock), [&](int64_t first, int64_t last) {
+          drop_blocks(out.as<T>(), input.as<T>(), first * kBlock, std::min(numel, last * kBlock),
+                      key, threshold, static_cast<T>(scale));
+        });
   });
 }
 

@@ -5,8 +5,8 @@
 #define HWY_TARGET_INCLUDE "andon/kernels/cpu/rows_compare.cpp"
 #include <hwy/foreach_target.h>
 
-#include "andon/kernels/cpu/functor_rows-inl.h"
 #include "andon/kernels/cpu/float_parts-inl.h"
+#include "andon/kernels/cpu/functor_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace andon::cpu::HWY_NAMESPACE {

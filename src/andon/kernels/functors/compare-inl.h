@@ -5,126 +5,126 @@
 struct Equal {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a == b;
+    return a == b;
   }
 };
 
 struct NotEqual {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a != b;
+    return a != b;
   }
 };
 
 struct Less {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a < b;
+    return a < b;
   }
 };
 
 struct LessEqual {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a <= b;
+    return a <= b;
   }
 };
 
 struct Greater {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a > b;
+    return a > b;
   }
 };
 
 struct GreaterEqual {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return a >= b;
+    return a >= b;
   }
 };
 
 struct LogicalAnd {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return (a != V(0)) & (b != V(0));
+    return (a != V(0)) & (b != V(0));
   }
 };
 
 struct LogicalOr {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return (a != V(0)) | (b != V(0));
+    return (a != V(0)) | (b != V(0));
   }
 };
 
 struct LogicalXor {
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-return (a != V(0)) ^ (b != V(0));
+    return (a != V(0)) ^ (b != V(0));
   }
 };
 
 struct BitwiseAnd {
   template <class V>
   ANDON_INLINE V operator()(V a, V b) const {
-return a & b;
+    return a & b;
   }
 };
 
 struct BitwiseOr {
   template <class V>
   ANDON_INLINE V operator()(V a, V b) const {
-return a | b;
+    return a | b;
   }
 };
 
 struct BitwiseXor {
   template <class V>
   ANDON_INLINE V operator()(V a, V b) const {
-return a ^ b;
+    return a ^ b;
   }
 };
 
 struct ShiftLeft {
   template <class V>
   ANDON_INLINE V operator()(V x, V count) const {
-return x << count;
+    return x << count;
   }
 };
 
 struct ShiftRight {
   template <class V>
   ANDON_INLINE V operator()(V x, V count) const {
-return x >> count;
+    return x >> count;
   }
 };
 
 struct IsNan {
   template <class V>
   ANDON_INLINE auto operator()(V x) const {
-return isnan(x);
+    return isnan(x);
   }
 };
 
 struct IsInf {
   template <class V>
   ANDON_INLINE auto operator()(V x) const {
-return isinf(x);
+    return isinf(x);
   }
 };
 
 struct IsFinite {
   template <class V>
   ANDON_INLINE auto operator()(V x) const {
-return isfinite(x);
+    return isfinite(x);
   }
 };
 
 struct SignBit {
   template <class V>
   ANDON_INLINE auto operator()(V x) const {
-return signbit(x);
+    return signbit(x);
   }
 };
 
@@ -135,29 +135,29 @@ struct IsClose {
 
   template <class V>
   ANDON_INLINE auto operator()(V a, V b) const {
-const V error = abs(a - b);
-const auto within = isfinite(error) & (error <= V(atol) + abs(V(rtol) * b));
-return (a == b) | within | (isnan(a) & isnan(b) & (V(equal_nan) != V(0)));
+    const V error = abs(a - b);
+    const auto within = isfinite(error) & (error <= V(atol) + abs(V(rtol) * b));
+    return (a == b) | within | (isnan(a) & isnan(b) & (V(equal_nan) != V(0)));
   }
 };
 
-#define ANDON_COMPARE_FUNCTORS(X) \
-  X(Equal, 2, 1, kAnyDtype | kPredicate) \
-  X(NotEqual, 2, 1, kAnyDtype | kPredicate) \
-  X(Less, 2, 1, kAnyDtype | kPredicate) \
-  X(LessEqual, 2, 1, kAnyDtype | kPredicate) \
-  X(Greater, 2, 1, kAnyDtype | kPredicate) \
+#define ANDON_COMPARE_FUNCTORS(X)               \
+  X(Equal, 2, 1, kAnyDtype | kPredicate)        \
+  X(NotEqual, 2, 1, kAnyDtype | kPredicate)     \
+  X(Less, 2, 1, kAnyDtype | kPredicate)         \
+  X(LessEqual, 2, 1, kAnyDtype | kPredicate)    \
+  X(Greater, 2, 1, kAnyDtype | kPredicate)      \
   X(GreaterEqual, 2, 1, kAnyDtype | kPredicate) \
-  X(LogicalAnd, 2, 1, kAnyDtype | kPredicate) \
-  X(LogicalOr, 2, 1, kAnyDtype | kPredicate) \
-  X(LogicalXor, 2, 1, kAnyDtype | kPredicate) \
-  X(BitwiseAnd, 2, 1, kIntegers | kBools) \
-  X(BitwiseOr, 2, 1, kIntegers | kBools) \
-  X(BitwiseXor, 2, 1, kIntegers | kBools) \
-  X(ShiftLeft, 2, 1, kIntegers) \
-  X(ShiftRight, 2, 1, kIntegers) \
-  X(IsNan, 1, 1, kAsFloats | kPredicate) \
-  X(IsInf, 1, 1, kAsFloats | kPredicate) \
-  X(IsFinite, 1, 1, kAsFloats | kPredicate) \
-  X(SignBit, 1, 1, kAsFloats | kPredicate) \
+  X(LogicalAnd, 2, 1, kAnyDtype | kPredicate)   \
+  X(LogicalOr, 2, 1, kAnyDtype | kPredicate)    \
+  X(LogicalXor, 2, 1, kAnyDtype | kPredicate)   \
+  X(BitwiseAnd, 2, 1, kIntegers | kBools)       \
+  X(BitwiseOr, 2, 1, kIntegers | kBools)        \
+  X(BitwiseXor, 2, 1, kIntegers | kBools)       \
+  X(ShiftLeft, 2, 1, kIntegers)                 \
+  X(ShiftRight, 2, 1, kIntegers)                \
+  X(IsNan, 1, 1, kAsFloats | kPredicate)        \
+  X(IsInf, 1, 1, kAsFloats | kPredicate)        \
+  X(IsFinite, 1, 1, kAsFloats | kPredicate)     \
+  X(SignBit, 1, 1, kAsFloats | kPredicate)      \
   X(IsClose, 2, 2, kAsFloats | kPredicate)

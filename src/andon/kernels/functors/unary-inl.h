@@ -5,252 +5,252 @@
 struct Identity {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return x;
+    return x;
   }
 };
 
 struct Neg {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return -x;
+    return -x;
   }
 };
 
 struct Abs {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return abs(x);
+    return abs(x);
   }
 };
 
 struct Sign {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return select(x > V(0), V(1), select(x < V(0), V(-1), V(0)));
+    return select(x > V(0), V(1), select(x < V(0), V(-1), V(0)));
   }
 };
 
 struct Square {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return x * x;
+    return x * x;
   }
 };
 
 struct Cube {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return x * x * x;
+    return x * x * x;
   }
 };
 
 struct Reciprocal {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return V(1) / x;
+    return V(1) / x;
   }
 };
 
 struct ReciprocalSquare {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return V(1) / (x * x);
+    return V(1) / (x * x);
   }
 };
 
 struct Sqrt {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return sqrt(x);
+    return sqrt(x);
   }
 };
 
 struct Rsqrt {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return V(1) / sqrt(x);
+    return V(1) / sqrt(x);
   }
 };
 
 struct Exp {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return exp(x);
+    return exp(x);
   }
 };
 
 struct Exp2 {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return exp2(x);
+    return exp2(x);
   }
 };
 
 struct Expm1 {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return expm1(x);
+    return expm1(x);
   }
 };
 
 struct Log {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return log(x);
+    return log(x);
   }
 };
 
 struct Log2 {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return log2(x);
+    return log2(x);
   }
 };
 
 struct Log10 {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return log10(x);
+    return log10(x);
   }
 };
 
 struct Log1p {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return log1p(x);
+    return log1p(x);
   }
 };
 
 struct Sin {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return sin(x);
+    return sin(x);
   }
 };
 
 struct Cos {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return cos(x);
+    return cos(x);
   }
 };
 
 struct Tan {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return tan(x);
+    return tan(x);
   }
 };
 
 struct Asin {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return asin(x);
+    return asin(x);
   }
 };
 
 struct Acos {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return acos(x);
+    return acos(x);
   }
 };
 
 struct Atan {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return atan(x);
+    return atan(x);
   }
 };
 
 struct Sinh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return sinh(x);
+    return sinh(x);
   }
 };
 
 struct Cosh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return cosh(x);
+    return cosh(x);
   }
 };
 
 struct Tanh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return tanh(x);
+    return tanh(x);
   }
 };
 
 struct Asinh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return asinh(x);
+    return asinh(x);
   }
 };
 
 struct Acosh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return acosh(x);
+    return acosh(x);
   }
 };
 
 struct Atanh {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return atanh(x);
+    return atanh(x);
   }
 };
 
 struct Erf {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return erf(x);
+    return erf(x);
   }
 };
 
 struct Erfc {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return erfc(x);
+    return erfc(x);
   }
 };
 
 struct Sigmoid {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return sigmoid(x);
+    return sigmoid(x);
   }
 };
 
 struct Erfinv {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return erfinv(x);
+    return erfinv(x);
   }
 };
 
 struct Lgamma {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return lgamma(x);
+    return lgamma(x);
   }
 };
 
 struct Digamma {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return digamma(x);
+    return digamma(x);
   }
 };
 
 struct Trigamma {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return trigamma(x);
+    return trigamma(x);
   }
 };
 
@@ -260,36 +260,36 @@ struct Logit {
 
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-const V held = select(x < V(low), V(low), lesser_of(V(high), x));
-return log(held / (V(1) - held));
+    const V held = select(x < V(low), V(low), lesser_of(V(high), x));
+    return log(held / (V(1) - held));
   }
 };
 
 struct Floor {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return floor(x);
+    return floor(x);
   }
 };
 
 struct Ceil {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return ceil(x);
+    return ceil(x);
   }
 };
 
 struct Trunc {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return trunc(x);
+    return trunc(x);
   }
 };
 
 struct Round {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return rint(x);
+    return rint(x);
   }
 };
 
@@ -298,7 +298,7 @@ struct RoundToFraction {
 
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return rint(x * V(power_of_ten)) / V(power_of_ten);
+    return rint(x * V(power_of_ten)) / V(power_of_ten);
   }
 };
 
@@ -307,14 +307,14 @@ struct RoundToMultiple {
 
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return rint(x / V(power_of_ten)) * V(power_of_ten);
+    return rint(x / V(power_of_ten)) * V(power_of_ten);
   }
 };
 
 struct Frac {
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return x - trunc(x);
+    return x - trunc(x);
   }
 };
 
@@ -323,7 +323,7 @@ struct Scale {
 
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return x * V(factor);
+    return x * V(factor);
   }
 };
 
@@ -334,70 +334,70 @@ struct NanToNum {
 
   template <class V>
   ANDON_INLINE V operator()(V x) const {
-return select(isnan(x), V(nan), select(isinf(x), select(x > V(0), V(posinf), V(neginf)), x));
+    return select(isnan(x), V(nan), select(isinf(x), select(x > V(0), V(posinf), V(neginf)), x));
   }
 };
 
 struct SigmoidBackward {
   template <class V>
   ANDON_INLINE V operator()(V grad, V output) const {
-return grad * (V(1) - output) * output;
+    return grad * (V(1) - output) * output;
   }
 };
 
 struct TanhBackward {
   template <class V>
   ANDON_INLINE V operator()(V grad, V output) const {
-return grad * fma(-output, output, V(1));
+    return grad * fma(-output, output, V(1));
   }
 };
 
-#define ANDON_UNARY_FUNCTORS(X) \
-  X(Identity, 1, 1, kAnyDtype) \
-  X(Neg, 1, 1, kNumbers) \
-  X(Abs, 1, 1, kNumbers) \
-  X(Sign, 1, 1, kAnyDtype) \
-  X(Square, 1, 1, kNumbers) \
-  X(Cube, 1, 1, kNumbers) \
-  X(Reciprocal, 1, 2, kAsFloats) \
-  X(ReciprocalSquare, 1, 2, kAsFloats) \
-  X(Sqrt, 1, 2, kAsFloats) \
-  X(Rsqrt, 1, 4, kAsFloats) \
-  X(Exp, 1, 4, kAsFloats) \
-  X(Exp2, 1, 4, kAsFloats) \
-  X(Expm1, 1, 4, kAsFloats) \
-  X(Log, 1, 4, kAsFloats) \
-  X(Log2, 1, 4, kAsFloats) \
-  X(Log10, 1, 8, kAsFloats) \
-  X(Log1p, 1, 4, kAsFloats) \
-  X(Sin, 1, 4, kAsFloats) \
-  X(Cos, 1, 4, kAsFloats) \
-  X(Tan, 1, 8, kAsFloats) \
-  X(Asin, 1, 4, kAsFloats) \
-  X(Acos, 1, 4, kAsFloats) \
-  X(Atan, 1, 4, kAsFloats) \
-  X(Sinh, 1, 4, kAsFloats) \
-  X(Cosh, 1, 4, kAsFloats) \
-  X(Tanh, 1, 4, kAsFloats) \
-  X(Asinh, 1, 8, kAsFloats) \
-  X(Acosh, 1, 8, kAsFloats) \
-  X(Atanh, 1, 8, kAsFloats) \
-  X(Erf, 1, 8, kAsFloats) \
-  X(Erfc, 1, 8, kAsFloats) \
-  X(Sigmoid, 1, 4, kAsFloats) \
-  X(Erfinv, 1, 64, kAsFloats | kInDouble) \
-  X(Lgamma, 1, 64, kAsFloats | kInDouble) \
-  X(Digamma, 1, 64, kAsFloats | kInDouble) \
+#define ANDON_UNARY_FUNCTORS(X)             \
+  X(Identity, 1, 1, kAnyDtype)              \
+  X(Neg, 1, 1, kNumbers)                    \
+  X(Abs, 1, 1, kNumbers)                    \
+  X(Sign, 1, 1, kAnyDtype)                  \
+  X(Square, 1, 1, kNumbers)                 \
+  X(Cube, 1, 1, kNumbers)                   \
+  X(Reciprocal, 1, 2, kAsFloats)            \
+  X(ReciprocalSquare, 1, 2, kAsFloats)      \
+  X(Sqrt, 1, 2, kAsFloats)                  \
+  X(Rsqrt, 1, 4, kAsFloats)                 \
+  X(Exp, 1, 4, kAsFloats)                   \
+  X(Exp2, 1, 4, kAsFloats)                  \
+  X(Expm1, 1, 4, kAsFloats)                 \
+  X(Log, 1, 4, kAsFloats)                   \
+  X(Log2, 1, 4, kAsFloats)                  \
+  X(Log10, 1, 8, kAsFloats)                 \
+  X(Log1p, 1, 4, kAsFloats)                 \
+  X(Sin, 1, 4, kAsFloats)                   \
+  X(Cos, 1, 4, kAsFloats)                   \
+  X(Tan, 1, 8, kAsFloats)                   \
+  X(Asin, 1, 4, kAsFloats)                  \
+  X(Acos, 1, 4, kAsFloats)                  \
+  X(Atan, 1, 4, kAsFloats)                  \
+  X(Sinh, 1, 4, kAsFloats)                  \
+  X(Cosh, 1, 4, kAsFloats)                  \
+  X(Tanh, 1, 4, kAsFloats)                  \
+  X(Asinh, 1, 8, kAsFloats)                 \
+  X(Acosh, 1, 8, kAsFloats)                 \
+  X(Atanh, 1, 8, kAsFloats)                 \
+  X(Erf, 1, 8, kAsFloats)                   \
+  X(Erfc, 1, 8, kAsFloats)                  \
+  X(Sigmoid, 1, 4, kAsFloats)               \
+  X(Erfinv, 1, 64, kAsFloats | kInDouble)   \
+  X(Lgamma, 1, 64, kAsFloats | kInDouble)   \
+  X(Digamma, 1, 64, kAsFloats | kInDouble)  \
   X(Trigamma, 1, 64, kAsFloats | kInDouble) \
-  X(Logit, 1, 4, kAsFloats) \
-  X(Floor, 1, 1, kFloats) \
-  X(Ceil, 1, 1, kFloats) \
-  X(Trunc, 1, 1, kFloats) \
-  X(Round, 1, 1, kFloats) \
-  X(RoundToFraction, 1, 2, kFloats) \
-  X(RoundToMultiple, 1, 2, kFloats) \
-  X(Frac, 1, 1, kFloats) \
-  X(Scale, 1, 1, kAsFloats) \
-  X(NanToNum, 1, 1, kFloats) \
-  X(SigmoidBackward, 2, 1, kFloats) \
+  X(Logit, 1, 4, kAsFloats)                 \
+  X(Floor, 1, 1, kFloats)                   \
+  X(Ceil, 1, 1, kFloats)                    \
+  X(Trunc, 1, 1, kFloats)                   \
+  X(Round, 1, 1, kFloats)                   \
+  X(RoundToFraction, 1, 2, kFloats)         \
+  X(RoundToMultiple, 1, 2, kFloats)         \
+  X(Frac, 1, 1, kFloats)                    \
+  X(Scale, 1, 1, kAsFloats)                 \
+  X(NanToNum, 1, 1, kFloats)                \
+  X(SigmoidBackward, 2, 1, kFloats)         \
   X(TanhBackward, 2, 1, kFloats)
