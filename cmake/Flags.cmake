@@ -24,6 +24,6 @@ endif()
 
 if(ANDON_SANITIZE)
   add_compile_options(-fsanitize=${ANDON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
-    -g1)
+    -O1 -g1)
   add_link_options(-fsanitize=${ANDON_SANITIZE})
 endif()

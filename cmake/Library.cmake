@@ -32,7 +32,10 @@ target_include_directories(andon_torch_compat INTERFACE
   $<INSTALL_INTERFACE:andon/include/andon/compat>)
 target_link_libraries(andon_torch_compat INTERFACE andon)
 
-set(kernel_options -O3 -fno-trapping-math)
+set(kernel_options -fno-trapping-math)
+if(NOT ANDON_SANITIZE)
+  list(APPEND kernel_options -O3)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(kernel_definitions HWY_DISABLE_PCLMUL_AES
     "HWY_DISABLED_TARGETS=(~(HWY_SSE4|HWY_AVX2|HWY_AVX3))")

@@ -1,4 +1,4 @@
-"""Runs clang-tidy over the library and the bindings, skipping files that have passed as they are."""
+"""Runs clang-tidy over the C++ that is not generated, skipping files that have passed as they are."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CHECKED = (ROOT / "src", ROOT / "python")
+CHECKED = [ROOT / folder for folder in ("src", "python", "tests", "examples")]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 # The flags that affect parsing. The others include some that only g++ knows.
 KEPT_FLAGS = ("-D", "-I", "-std=", "-march=", "/")

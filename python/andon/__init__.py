@@ -90,6 +90,7 @@ from .random import (
 
 if TYPE_CHECKING:
     from . import (
+        accelerator as accelerator,
         backends as backends,
         cuda as cuda,
         linalg as linalg,
@@ -111,7 +112,7 @@ newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
 _LAZY_MODULES = (
-    "_utils backends cuda linalg nn optim return_types serialization storage testing utils"
+    "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils"
 )
 _LAZY_NAMES = {
     "alias_torch": "_alias",

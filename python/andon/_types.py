@@ -153,14 +153,13 @@ class Size(tuple[int, ...]):
             product *= size
         return product
 
-    @overload
-    def __getitem__(self, key: SupportsIndex) -> int: ...
-    @overload
-    def __getitem__(self, key: slice) -> Size: ...
-    def __getitem__(self, key: SupportsIndex | slice) -> int | Size:
-        if isinstance(key, slice):
-            return tuple.__new__(Size, tuple.__getitem__(self, key))
-        return tuple.__getitem__(self, key)
+    if TYPE_CHECKING:
+        # The extension module supplies this, because `x.shape[0]` is too common to be slow.
+        @overload
+        def __getitem__(self, key: SupportsIndex) -> int: ...
+        @overload
+        def __getitem__(self, key: slice) -> Size: ...
+        def __getitem__(self, key: SupportsIndex | slice) -> int | Size: ...
 
     def __add__(self, other: tuple[int, ...]) -> Size:  # type: ignore[override]
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented

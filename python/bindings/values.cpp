@@ -43,6 +43,15 @@ PyObject* fill_tuple(PyObject* empty, IntArrayRef values) {
   return tuple.release();
 }
 
+// As a tuple's, except that a slice is a Size again.
+PyObject* get_size_item(PyObject* self, PyObject* key) {
+  return guarded([&] {
+    Owned item(PyTuple_Type.tp_as_mapping->mp_subscript(self, key));
+    if (!PySlice_Check(key)) return item.release();
+    return PyObject_CallOneArg(reinterpret_cast<PyObject*>(size_type), item.get());
+  });
+}
+
 }  // namespace
 
 void load_value_types() {
@@ -59,7 +68,11 @@ void load_value_types() {
                     get("channels_last_3d")};
   strided_layout = get("strided");
   cpu_device = get("CPU");
-  size_type = reinterpret_cast<PyTypeObject*>(get("Size"));
+  PyObject* size_class = get("Size");
+  size_type = reinterpret_cast<PyTypeObject*>(size_class);
+  static PyMethodDef get_item = {"__getitem__", get_size_item, METH_O, nullptr};
+  const Owned method(PyDescr_NewMethod(size_type, &get_item));
+  if (PyObject_SetAttrString(size_class, get_item.ml_name, method.get()) != 0) throw_python_error();
 }
 
 PyObject* wrap(Scalar value) {

@@ -30,11 +30,25 @@ def method_signature(form: Form, defaults: bool) -> str:
     return f"{form.result_type} {scope}{form.name}({declared}) const"
 
 
+def taking_flag_or_dim(ops: list[Op]) -> list[Op]:
+    """Overloads `f(self, bool)` that have a sibling `f(self, dims)`.
+
+    C++ would read `f(x, 0)` as `f(x, false)`, so each needs an overload for a plain int.
+    """
+    with_dims = {op.name for op in ops if [p.type for p in op.params[1:2]] == ["int[]"]}
+    return [op for op in ops if op.name in with_dims and [p.type for p in op.params[1:]] == ["bool"]]
+
+
 def family_header(family: Family) -> str:
     body = []
     for op in family.ops:
         body += [f"/// {line}".rstrip() for line in op.doc.splitlines()]
         body += [f"ANDON_API {form.signature(defaults=True)};" for form in forms_of(op)]
+    body += [
+        f"inline {cpp_types.result_type(op)} {op.name}(const Tensor& self, int dim) "
+        f"{{ return {op.name}(self, IntArrayRef(dim), true); }}"
+        for op in taking_flag_or_dim(family.ops)
+    ]
     return in_namespace(["core/tensor.h"], body, is_header=True)
 
 
@@ -134,6 +148,13 @@ def generate(families: list[Family], kernels: Path) -> dict[str, str]:
     for family, form in forms:
         homes.setdefault(form.name, set()).add(family.name)
     methods = [f"{method_signature(form, defaults=True)};" for _, form in forms if form.is_method]
+    methods += [
+        f"{cpp_types.result_type(op)} {op.name}(int dim) const "
+        f"{{ return {op.name}(IntArrayRef(dim), true); }}"
+        for family in families
+        for op in taking_flag_or_dim(family.ops)
+        if "method" in op.variants
+    ]
     includes = [f'#include "andon/generated/{family.name}.h"' for family in families]
     files = {
         "kernel_families.h": kernel_families(kernels),

@@ -178,7 +178,7 @@ Tensor multinomial_impl(const Tensor& self, int64_t num_samples, bool replacemen
               "multinomial: without replacement, num_samples must be at most {}, got {}",
               categories, num_samples);
   check_weights(self);
-  if (!replacement) {
+  if (!replacement || num_samples == 1) {
     // A race of exponential clocks: the first to ring are a weighted sample without replacement.
     const Tensor waits = allocate_like(self, compute_dtype(self.dtype()));
     exponential_inplace_impl(waits, 1, generator);

@@ -5,6 +5,7 @@
 
 #include "andon/core/thread_state.h"
 #include "andon/generated/creation.h"
+#include "andon/generated/reduce.h"
 #include "andon/ops/operators.h"
 #include "andon/ops/subscript.h"
 #include "andon/ops/tensor_from.h"
@@ -43,6 +44,13 @@ TEST(Tensor, BorrowsMemoryUntilItsLastViewIsGone) {
   EXPECT_FALSE(released);
   row.reset();
   EXPECT_TRUE(released);
+}
+
+TEST(Tensor, AnIntIsADimAndNotAFlag) {
+  const Tensor x = tensor({{1.0, 2.0}, {3.0, 6.0}});
+  EXPECT_TRUE(x.var(0).equal(tensor({2.0, 8.0})));
+  EXPECT_TRUE(var(x, {0}).equal(tensor({2.0, 8.0})));
+  EXPECT_EQ(x.var(false).item<float>(), 3.5);
 }
 
 TEST(Tensor, MisuseThrows) {
