@@ -36,6 +36,7 @@ from ._functional import (  # type: ignore[assignment]
     broadcast_tensors as broadcast_tensors,
     compile as compile,
     get_default_device as get_default_device,
+    get_num_interop_threads as get_num_interop_threads,
     is_complex as is_complex,
     is_floating_point as is_floating_point,
     is_inference as is_inference,
@@ -43,7 +44,9 @@ from ._functional import (  # type: ignore[assignment]
     is_tensor as is_tensor,
     nonzero as nonzero,
     numel as numel,
+    set_num_interop_threads as set_num_interop_threads,
     set_printoptions as set_printoptions,
+    split as split,
 )
 from ._legacy_tensors import (
     BFloat16Tensor as BFloat16Tensor,
@@ -111,9 +114,7 @@ __version__ = "0.1.0"
 newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
-_LAZY_MODULES = (
-    "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils"
-)
+_LAZY_MODULES = "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils"
 _LAZY_NAMES = {
     "alias_torch": "_alias",
     "fingerprint": "_fingerprint",

@@ -50,6 +50,28 @@ def get_default_device() -> _types.device:
     return _types.CPU
 
 
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces along `dim`: of one size, the last maybe smaller, or of listed sizes."""
+    return tensor.split(split_size_or_sections, dim)
+
+
+_interop_threads = 1
+
+
+def get_num_interop_threads() -> int:
+    """The most threads that may run separate ops at once. andon itself starts none for that."""
+    return _interop_threads
+
+
+def set_num_interop_threads(count: int) -> None:
+    global _interop_threads
+    if count < 1:
+        raise RuntimeError(f"set_num_interop_threads: the count must be positive, got {count}")
+    _interop_threads = count
+
+
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, expanded to their common shape."""
     return _C._ops.broadcast_tensors(tensors)

@@ -164,6 +164,13 @@ class Size(tuple[int, ...]):
     def __add__(self, other: tuple[int, ...]) -> Size:  # type: ignore[override]
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
 
+    def __radd__(self, other: tuple[int, ...]) -> tuple[int, ...]:
+        if not isinstance(other, tuple):
+            return NotImplemented
+        # A tuple of anything else, such as a name, may be put before a shape too.
+        joined = (*other, *self)
+        return Size(joined) if all(isinstance(item, int) for item in other) else joined
+
     def __mul__(self, count: SupportsIndex) -> Size:
         return Size(tuple(self) * count)
 

@@ -88,6 +88,20 @@ Overload::Overload(const Operator& described, bool as_method) : op(&described) {
   spreads = positional.size() == 1 && parameters[positional[0]].type == ValueType::IntList;
 }
 
+std::optional<Overload> Overload::with_factor_first() const {
+  const ArrayRef<Parameter> all = op->parameters;
+  const auto is_tensor = [](const Parameter& each) { return each.type == ValueType::Tensor; };
+  if (all.size() < 3 || all.back().type != ValueType::Scalar || !all.back().keyword_only ||
+      !std::all_of(all.begin(), all.end() - 1, is_tensor)) {
+    return std::nullopt;
+  }
+  Overload old = *this;
+  old.positional.insert(old.positional.begin() + (self_index < 0 ? 1 : 0),
+                        static_cast<uint8_t>(all.size() - 1));
+  old.deprecated = true;
+  return old;
+}
+
 bool Arguments::bind(const Overload& overload, const Call& call, std::string* why) {
   const ArrayRef<Parameter> parameters = overload.op->parameters;
   if (call.count > overload.positional.size() && !overload.spreads) {

@@ -16,6 +16,10 @@ constexpr size_t kMaxParameters = 24;
 struct Overload {
   Overload(const Operator& described, bool as_method);
 
+  /// Old programs write `add(x, 2, y)` for `add(x, y, alpha=2)`. This gives that form of an
+  /// overload that takes tensors and then one number by keyword; nothing for any other.
+  std::optional<Overload> with_factor_first() const;
+
   const Operator* op;
   /// The parameter that a method's object goes to, or -1.
   int self_index = -1;
@@ -23,6 +27,7 @@ struct Overload {
   SmallVector<uint8_t, 8> positional;
   /// The only positional parameter is a list of integers, which may be spread: `view(2, 3)`.
   bool spreads = false;
+  bool deprecated = false;
   /// The class of its named tuple, made on first use.
   mutable PyObject* result_type = nullptr;
 };

@@ -25,6 +25,7 @@ std::array<const Callable*, kMaxCallables> callables;
   const bool several = callable.overloads.size() > 1;
   if (several) message += "no overload takes these arguments:";
   for (const Overload& overload : callable.overloads) {
+    if (overload.deprecated) continue;
     std::string why;
     Arguments().match(overload, call, true, &why);
     message += several ? format("\n  {}: {}", overload.op->signature, why) : why;
@@ -88,6 +89,10 @@ PyObject* run_with_out(const Overload& overload, const Arguments& arguments) {
 }
 
 PyObject* run(const Overload& overload, const Arguments& arguments) {
+  if (overload.deprecated) {
+    warn(format("{}: a number before the tensors is deprecated; pass it as {}=", overload.op->name,
+                overload.op->parameters.back().name));
+  }
   if (arguments.out() != nullptr) return run_with_out(overload, arguments);
   const Operator& op = *overload.op;
   Results results;
@@ -146,6 +151,10 @@ PyMethodDef* define(const std::vector<const Operator*>& overloads, bool as_metho
   for (const Operator* op : overloads) {
     callable.overloads.emplace_back(*op, as_method_of_tensor);
     callable.doc.append(op->name).append(op->signature).append("\n");
+  }
+  for (size_t i = 0; i < overloads.size(); ++i) {
+    if (auto old = callable.overloads[i].with_factor_first())
+      callable.overloads.push_back(*std::move(old));
   }
   callable.doc.append("\n").append(overloads[0]->doc);
   callable.definition = {overloads[0]->name, as_method(kEntries[index]),

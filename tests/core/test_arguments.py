@@ -27,6 +27,18 @@ def test_a_tensor_may_stand_for_a_number_and_the_reverse(lib):
     assert lib.sub(1, lib.ones(1)).tolist() == [0]
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_old_programs_may_put_the_factor_first(lib):
+    x = lib.tensor([1.0, 2.0])
+    assert lib.add(x, 2, x).tolist() == [3, 6]
+    assert x.clone().sub_(0.5, x).tolist() == [0.5, 1]
+    assert x.addcmul(2, x, x).tolist() == [3, 10]
+
+
+def test_split_has_other_argument_names_as_a_function(lib):
+    assert len(lib.split(tensor=lib.ones(3), split_size_or_sections=2)) == 2
+
+
 def test_out_is_filled_and_returned(lib):
     out = lib.empty(0)
     assert lib.add(lib.ones(2), 1, out=out) is out

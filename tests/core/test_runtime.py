@@ -32,6 +32,13 @@ def test_default_thread_count():
         andon.set_num_threads(0)
 
 
+def test_interop_thread_count():
+    code = "andon.set_num_interop_threads(3); print(andon.get_num_interop_threads())"
+    assert run(code).stdout == "3\n"
+    with pytest.raises(RuntimeError, match="got 0"):
+        andon.set_num_interop_threads(0)
+
+
 def test_an_unknown_instruction_set_is_an_error():
     assert "got 'avx3'" in run("andon.ones(1)", ANDON_CPU_ISA="avx3").stderr
 

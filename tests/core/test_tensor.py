@@ -95,6 +95,7 @@ def test_metadata(lib):
     assert (x.is_contiguous(), x.is_complex(), x.is_floating_point()) == (False, False, False)
     assert (x.device, x.layout) == (lib.device("cpu"), lib.strided)
     assert repr(x.shape[:1] + (2,)) == "torch.Size([4, 2])"  # noqa: RUF005
+    assert repr((1,) + x.shape) == "torch.Size([1, 4, 3])"  # noqa: RUF005
     assert x.shape.numel() == 12
     assert x.T.shape == x.mT.shape == (3, 4)
     with pytest.raises(IndexError):
