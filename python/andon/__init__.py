@@ -31,7 +31,7 @@ from ._creation import (
 )
 from ._dtypes import *
 from ._exchange import from_dlpack as from_dlpack, to_dlpack as to_dlpack
-from ._functional import (  # type: ignore[assignment]
+from ._functional import (  # type: ignore[assignment, no-redef]
     broadcast_shapes as broadcast_shapes,
     broadcast_tensors as broadcast_tensors,
     compile as compile,
@@ -44,6 +44,7 @@ from ._functional import (  # type: ignore[assignment]
     is_tensor as is_tensor,
     nonzero as nonzero,
     numel as numel,
+    set_default_device as set_default_device,
     set_num_interop_threads as set_num_interop_threads,
     set_printoptions as set_printoptions,
     split as split,
@@ -104,6 +105,7 @@ if TYPE_CHECKING:
         storage as storage,
         testing as testing,
         utils as utils,
+        version as version,
     )
     from ._alias import alias_torch as alias_torch
     from ._fingerprint import fingerprint as fingerprint
@@ -114,7 +116,7 @@ __version__ = "0.1.0"
 newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
-_LAZY_MODULES = "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils"
+_LAZY_MODULES = "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils version"
 _LAZY_NAMES = {
     "alias_torch": "_alias",
     "fingerprint": "_fingerprint",

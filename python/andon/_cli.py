@@ -53,7 +53,7 @@ def run(arguments: list[str]) -> NoReturn:
 def info() -> None:
     cap = os.environ.get("ANDON_CPU_ISA")
     facts = {
-        "version": andon.__version__,
+        "version": andon.version.andon,
         "instruction set": andon._C.cpu_isa() + (f" (ANDON_CPU_ISA={cap})" if cap else ""),
         "threads": andon.get_num_threads(),
         "back ends": "cpu",
@@ -77,4 +77,4 @@ def main() -> None:
     elif command == "info":
         info()
     else:
-        print(f"andon {andon.__version__}")
+        print(f"andon {andon.version.andon}")

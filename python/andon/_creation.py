@@ -51,7 +51,7 @@ def _share(op: str, buffer: Any, may_copy: bool) -> Tensor:
 
 def as_tensor(data: Any, dtype: _types.dtype | None = None, device: _Device = None) -> Tensor:
     """As `tensor`, but it keeps the memory and history of `data` where it can."""
-    if _C._is_numpy_array(data):
+    if _C._is_numpy_array(data) and (dtype is None or data.dtype.name == dtype._name):
         data = _share("as_tensor", data, may_copy=True)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
@@ -89,4 +89,4 @@ def legacy_new(args: tuple[Any, ...], dtype: _types.dtype, device: _Device) -> T
         return first.to(device)
     if len(args) > 1 or isinstance(first, _types.Size) or not hasattr(first, "__len__"):
         return _C._ops.empty(*args, dtype=dtype, device=device)
-    return tensor(first, dtype=dtype, device=device)
+    return as_tensor(first, dtype, device)

@@ -19,7 +19,8 @@ def to_numpy(tensor: Tensor) -> Any:
         raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
     if tensor.dtype == _dtypes.bfloat16:
         raise TypeError("numpy: NumPy has no bfloat16; use tensor.float().numpy()")
-    return np.asarray(memoryview(_C._export_array(tensor)))
+    # By name, since the buffer protocol turns int64 into NumPy's other 64-bit type, longlong.
+    return np.asarray(memoryview(_C._export_array(tensor))).view(tensor.dtype._name)
 
 
 def export_dlpack(

@@ -50,6 +50,11 @@ def get_default_device() -> _types.device:
     return _types.CPU
 
 
+def set_default_device(device: _types.device | str | int | None) -> None:
+    """Accepts the CPU, which is the only device and so already the default."""
+    _types.device("cpu" if device is None else device).__enter__()
+
+
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:

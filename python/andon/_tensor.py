@@ -272,9 +272,10 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
         return self.flip(0) if self.ndim else self
 
     def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
-        if not isinstance(element, (Tensor, builtins.int, builtins.float)):
+        matches = self == element
+        if not isinstance(matches, Tensor):
             raise RuntimeError(f"in: expected a tensor or a number, got {builtins.type(element)}")
-        return builtins.bool((self == element).any())
+        return builtins.bool(matches.any())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         from ._utils import _reduce_tensor
@@ -290,7 +291,7 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
             )
         # Tensors that share memory still do so in the copy.
         whole = _C._whole_storage(self)
-        key = ("andon storage", whole.data_ptr())
+        key = ("andon storage", _C._storage_id(self))
         if key not in memo:
             memo[key] = (whole, whole.clone())
         memory = memo[key][1]

@@ -127,6 +127,15 @@ class device:
     def __hash__(self) -> int:
         return hash(self._arguments())
 
+    def __enter__(self) -> device:
+        """Makes this the default device, which only the CPU can be."""
+        if self._type != "cpu":
+            raise RuntimeError(f"this build of andon has no back end for device {self}")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
     def __reduce__(self) -> tuple[Any, ...]:
         return device, self._arguments()
 

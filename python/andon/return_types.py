@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 
 class _Results(tuple[Any, ...]):
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]]
+
+    def __new__(cls, values: tuple[Any, ...], hidden: dict[str, Any] | None = None) -> Self:
+        """`hidden` is there for PyTorch's pickles, in which it is empty."""
+        if hidden or len(values) != len(cls._fields):
+            raise TypeError(f"{cls.__name__}: expected exactly the values {cls._fields}")
+        return super().__new__(cls, values)
 
     def __repr__(self) -> str:
         fields = ",\n".join(
@@ -17,7 +23,7 @@ class _Results(tuple[Any, ...]):
         return f"torch.return_types.{type(self).__name__}(\n{fields})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self).__name__, " ".join(self._fields), tuple(self))
+        return type(self), (tuple(self), {})
 
 
 _classes: dict[str, type[_Results]] = {}
@@ -30,10 +36,6 @@ def _named(op: str, fields: str) -> type[_Results]:
         members.update(__slots__=(), __module__=__name__, _fields=names, __match_args__=names)
         _classes[op] = type(op, (_Results,), members)
     return _classes[op]
-
-
-def _rebuild(op: str, fields: str, values: tuple[Any, ...]) -> _Results:
-    return _named(op, fields)(values)
 
 
 def __getattr__(name: str) -> type[_Results]:

@@ -58,6 +58,8 @@ ANDON_PYTHON_SECTION(nn, m) {
 
   m.def("_zero_grad", [](Tensors parameters, bool set_to_none) {
     nn::utils::zero_grad(parameters, set_to_none);
+    if (!set_to_none) return;
+    for (const Tensor& parameter : parameters) forget_grad_object(parameter);
   });
   m.def("_total_norm", over_list(nn::utils::get_total_norm));
   m.def("_clip_grads_with_norm", over_list(nn::utils::clip_grads_with_norm_));

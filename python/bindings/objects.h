@@ -89,7 +89,15 @@ struct TensorObject {
   Tensor tensor;
   PyObject* dict;
   PyObject* weak_references;
+  /// What `.grad` last gave. Keeping it alive keeps its `id` and its weak references valid.
+  PyObject* grad;
 };
+
+/// Call this after replacing a tensor's gradient, so that the old one's memory is freed.
+inline void forget_grad_object(const Tensor& tensor) {
+  if (auto* object = static_cast<TensorObject*>(tensor.impl().python_object))
+    Py_CLEAR(object->grad);
+}
 
 extern PyTypeObject* tensor_base_type;
 extern PyTypeObject* tensor_type;
@@ -132,6 +140,9 @@ const char* type_name(PyObject* object);
 /// Shares the memory of an object with the buffer protocol. With `may_copy`, a layout that a tensor
 /// cannot have is copied instead of refused.
 Tensor tensor_from_buffer(const char* op, PyObject* object, bool may_copy);
+/// A new reference to a NumPy array, or to a copy that can become `target` if its elements are
+/// uint16, uint32 or uint64, which no tensor holds.
+PyObject* widen_unsigned(PyObject* array, ScalarType target);
 /// Copies a number or nested sequences.
 Tensor tensor_from_data(const char* op, PyObject* data, std::optional<ScalarType> dtype);
 

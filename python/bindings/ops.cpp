@@ -46,7 +46,10 @@ PyObject* tuple_of(const Overload& overload, TensorList tensors) {
         Owned(PyObject_CallMethod(module.get(), "_named", "ss", overload.op->name, fields.c_str()))
             .release();
   }
-  return Owned(PyObject_CallOneArg(overload.result_type, tuple.get())).release();
+  // Past the class's own constructor, whose checks are for pickles and would double a small call.
+  const Owned arguments(PyTuple_Pack(1, tuple.get()));
+  auto* type = reinterpret_cast<PyTypeObject*>(overload.result_type);
+  return Owned(PyTuple_Type.tp_new(type, arguments.get(), nullptr)).release();
 }
 
 // A factory has no tensor to go by, so its numbers tell how large the work is.

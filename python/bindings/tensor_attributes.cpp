@@ -24,7 +24,9 @@ PyObject* get_grad(PyObject* self, void* /*closure*/) {
           "grad: backward fills in .grad for leaves only, and this tensor is not a leaf; call "
           "retain_grad() on it first");
     }
-    return wrap(tensor.grad());
+    PyObject* grad = wrap(tensor.grad());
+    Py_XSETREF(reinterpret_cast<TensorObject*>(self)->grad, Py_NewRef(grad));
+    return grad;
   });
 }
 
@@ -34,6 +36,7 @@ int set_grad(PyObject* self, PyObject* value, void* /*closure*/) {
     ANDON_CHECK_TYPE(clears || is_tensor(value), "grad: the value must be a tensor or None, got {}",
                      type_name(value));
     autograd::set_grad(unwrap(self), clears ? Tensor() : unwrap(value));
+    forget_grad_object(unwrap(self));
     return 0;
   });
 }

@@ -133,9 +133,18 @@ Tensor tensor_from_buffer(const char* op, PyObject* object, bool may_copy) {
   return copy;
 }
 
+PyObject* widen_unsigned(PyObject* array, ScalarType target) {
+  const Owned view(PyMemoryView_FromObject(array));
+  const std::string_view code = PyMemoryView_GET_BUFFER(view.get())->format;
+  if (code != "H" && code != "I" && code != "L" && code != "Q") return Py_NewRef(array);
+  return Owned(PyObject_CallMethod(array, "astype", "s", is_floating(target) ? "float64" : "int64"))
+      .release();
+}
+
 Tensor tensor_from_data(const char* op, PyObject* data, std::optional<ScalarType> dtype) {
   if (is_numpy_array(data)) {
-    const Tensor shared = tensor_from_buffer(op, data, true);
+    const Owned readable(dtype ? widen_unsigned(data, *dtype) : Py_NewRef(data));
+    const Tensor shared = tensor_from_buffer(op, readable.get(), true);
     const ReleaseGilFor release(shared.numel());
     return shared.to(dtype.value_or(shared.dtype()), false, true);
   }

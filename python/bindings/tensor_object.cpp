@@ -41,6 +41,7 @@ void deallocate(PyObject* self) {
   leave_state_behind(self);
   if (object.weak_references != nullptr) PyObject_ClearWeakRefs(self);
   Py_CLEAR(object.dict);
+  Py_CLEAR(object.grad);
   object.tensor.~Tensor();
   type->tp_free(self);
   Py_DECREF(type);

@@ -33,7 +33,8 @@ TensorIndex parse_item(PyObject* item) {
                     "index: only integers, slices, ..., None, bools, and tensors or sequences of "
                     "integers or bools are indices, got {}",
                     type_name(item));
-  const Tensor indices = tensor_from_data("index", item, std::nullopt);
+  const Owned readable(is_numpy_array(item) ? widen_unsigned(item, kInt64) : Py_NewRef(item));
+  const Tensor indices = tensor_from_data("index", readable.get(), std::nullopt);
   const bool keeps_dtype = indices.dtype() == kBool || indices.dtype() == kUInt8 ||
                            (indices.is_floating_point() && indices.numel() > 0);
   return keeps_dtype ? indices : indices.to(kInt64);

@@ -20,6 +20,7 @@ def test_a_round_trip_shares_strided_memory(lib, dtype, protocol):
     x[1, 2] = 1
     assert (x.dtype, x.stride()) == (getattr(lib, dtype), (2, 6))
     assert (back.dtype, back.strides) == (array.dtype, array.strides)
+    assert back.dtype.type is array.dtype.type
     assert back[1, 2] == array[1, 2] == 1
 
 
@@ -70,6 +71,20 @@ def test_read_only_memory_is_never_written():
         x = andon.from_numpy(np.frombuffer(data, np.uint8))
     x += 1
     assert (data, x.tolist()) == (b"\0\0\0\0", [1, 1, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+def test_wide_unsigned_arrays_convert_when_a_dtype_is_given(lib, dtype):
+    array = np.array([2, 65535], dtype)
+    assert lib.tensor(array, dtype=lib.float32).tolist() == [2, 65535]
+    assert lib.as_tensor(array, dtype=lib.int64).tolist() == [2, 65535]
+    assert lib.arange(3)[array[:1]].tolist() == [2]
+
+
+def test_the_old_constructor_shares_an_array_of_its_dtype(lib):
+    array = np.zeros(2, np.float32)
+    lib.Tensor(array).add_(1)
+    assert array.tolist() == [1, 1]
 
 
 def test_frombuffer(lib):

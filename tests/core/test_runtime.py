@@ -32,6 +32,16 @@ def test_default_thread_count():
         andon.set_num_threads(0)
 
 
+def test_version_checks_see_the_pytorch_that_andon_follows():
+    result = run("""
+        andon.alias_torch()
+        import torch
+        v = torch.__version__
+        print(v, v >= (2, 0), v > "2.9.1", v < "2.15", v >= "10.0", torch.version.cuda)
+    """)
+    assert result.stdout == f"2.14.0+andon.{andon.version.andon} True True True False None\n"
+
+
 def test_interop_thread_count():
     code = "andon.set_num_interop_threads(3); print(andon.get_num_interop_threads())"
     assert run(code).stdout == "3\n"

@@ -162,7 +162,7 @@ def test_operators_leave_other_types_to_python(lib):
     x = lib.ones(2)
     assert (x == None) is False  # noqa: E711
     assert {x: 1}[x] == 1
-    assert 1 in x
+    assert 1 in x and np.int64(1) in x
     assert [row.item() for row in reversed(lib.arange(3))] == [2, 1, 0]
     with pytest.raises(TypeError):
         x + "1"
@@ -197,6 +197,38 @@ def test_deepcopy_keeps_sharing_gradients_and_attributes(lib):
     assert (other.requires_grad, other.grad.tolist(), other.note) == (True, [3, 3], [1])
     with pytest.raises(RuntimeError):
         copy.deepcopy(leaf * 2)
+
+
+def test_deepcopy_keeps_separate_storages_apart(lib):
+    array = np.zeros(4, np.float32)
+    short, whole = copy.deepcopy([lib.from_numpy(array[:2]), lib.from_numpy(array)])
+    short += 1
+    assert whole.tolist() == [0, 0, 0, 0]
+
+
+def test_a_gradient_keeps_its_identity_until_it_is_cleared(lib):
+    model = lib.nn.Sequential(lib.nn.Linear(2, 2), lib.nn.Linear(2, 2))
+    model(lib.ones(2)).sum().backward()
+    assert len({id(p.grad) for p in model.parameters()}) == 4
+    first, second = weakref.ref(model[0].weight.grad), weakref.ref(model[0].bias.grad)
+    model[0].weight.grad = None
+    assert (first(), second() is model[0].bias.grad) == (None, True)
+    model.zero_grad()
+    assert second() is None
+
+
+def test_the_cpu_may_be_named_as_the_default_device(lib):
+    lib.set_default_device(None)
+    with lib.device("cpu"):
+        assert lib.ones(1).device == lib.get_default_device()
+    with pytest.raises(RuntimeError, match="no back end"):
+        andon.set_default_device("cuda")
+
+
+def test_named_results_pickle_as_pytorchs_do(torch):
+    ours, theirs = (lib.tensor([[1, 5]]).max(1).__reduce__() for lib in (andon, torch))
+    assert (ours[0].__name__, ours[1][1]) == (theirs[0].__name__, theirs[1][1])
+    assert ours[0](*theirs[1]).values.tolist() == [5]
 
 
 def test_values_survive_pickle(lib):

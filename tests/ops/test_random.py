@@ -97,7 +97,13 @@ OPS = [
     Op(
         "multinomial",
         dtypes=FLOATS,
-        samples=[Args(T(3, 19), 1), Args(T(3, 19), 4), Args(T(7), 7), Args(T(3, 5), 20, True), Args(T(9, 5), 1, True)],
+        samples=[
+            Args(T(3, 19), 1),
+            Args(T(3, 19), 4),
+            Args(T(7), 7),
+            Args(T(3, 5), 20, True),
+            Args(T(9, 5), 1, True),
+        ],
         domain=POSITIVE,
         errors=[
             Raises(RuntimeError, T(3), 4, match="at most 3"),

@@ -36,7 +36,9 @@ def taking_flag_or_dim(ops: list[Op]) -> list[Op]:
     C++ would read `f(x, 0)` as `f(x, false)`, so each needs an overload for a plain int.
     """
     with_dims = {op.name for op in ops if [p.type for p in op.params[1:2]] == ["int[]"]}
-    return [op for op in ops if op.name in with_dims and [p.type for p in op.params[1:]] == ["bool"]]
+    return [
+        op for op in ops if op.name in with_dims and [p.type for p in op.params[1:]] == ["bool"]
+    ]
 
 
 def family_header(family: Family) -> str:

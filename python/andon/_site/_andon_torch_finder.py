@@ -39,6 +39,10 @@ class TorchFinder:
     def exec_module(self, placeholder: ModuleType) -> None:
         # Import returns whatever sys.modules holds afterwards, and leaves its name and spec alone.
         __import__("andon" + placeholder.__name__.removeprefix("torch"))
+        if placeholder.__name__ == "torch":
+            from andon.version import as_pytorch
+
+            vars(sys.modules["andon"])["__version__"] = as_pytorch
         # All at once: importing a loaded submodule anew would rebind its name in its parent, and
         # so hide a function of the same name.
         for name, module in list(sys.modules.items()):

@@ -42,6 +42,8 @@ class FunctionCtx:
     def saved_tensors(self) -> tuple[Any, ...]:
         return self._context.saved_tensors()
 
+    saved_variables = saved_tensors
+
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares the inputs that `forward` wrote to. Each must also be returned."""
         self._context.mark_dirty(_checked("mark_dirty", args))

@@ -273,7 +273,9 @@ class _FusedOptimizer(Optimizer):
         for name, value in defaults.items():
             if isinstance(value, Tensor) and value.numel() != 1:
                 raise ValueError(f"{name} must be a number or one element, got shape {value.shape}")
-            if isinstance(value, float | int | Tensor) and name != "dampening" and not value >= 0:
+            if isinstance(value, str):
+                raise TypeError(f"{type(self).__name__}: {name} must not be text, got {value!r}")
+            if hasattr(value, "__float__") and name != "dampening" and not value >= 0:
                 raise ValueError(f"{type(self).__name__}: {name} must be at least 0, got {value}")
         super().__init__(params, defaults)
 

@@ -161,6 +161,8 @@ void adam_step_impl(TensorList params, TensorList grads, TensorList exp_avgs,
                     TensorList exp_avg_sqs, TensorList max_exp_avg_sqs, TensorList steps, double lr,
                     double beta1, double beta2, double eps, double weight_decay,
                     bool decoupled_weight_decay, bool maximize) {
+  ANDON_CHECK_VALUE(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
+                    "Adam: betas must be in [0, 1), got {} and {}", beta1, beta2);
   const Step step("Adam", params, grads,
                   {{"exp_avgs", exp_avgs},
                    {"exp_avg_sqs", exp_avg_sqs},

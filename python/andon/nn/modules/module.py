@@ -513,6 +513,9 @@ class Module:
         """`hook(module, incompatible_keys)` may edit the lists before `strict` is checked."""
         return _add_hook(self._load_state_dict_post_hooks, hook)
 
+    def share_memory(self) -> Self:
+        raise NotImplementedError("andon does not provide torch.nn.Module.share_memory")
+
     # Modes and gradients.
 
     def train(self, mode: bool = True) -> Self:
