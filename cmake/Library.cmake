@@ -1,9 +1,13 @@
 # The shared library, andon::andon, and the LibTorch headers over it, andon::torch_compat.
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(ZLIB REQUIRED)
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_package(fmt QUIET)
+find_package(ZLIB QUIET)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h)
+if(NOT fmt_FOUND OR NOT ZLIB_FOUND OR NOT HIGHWAY_INCLUDE_DIR)
+  message(FATAL_ERROR "andon needs Highway, fmt and zlib to build. "
+    "On Debian: apt-get install libhwy-dev libfmt-dev zlib1g-dev")
+endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/andon/*.cpp)
 add_library(andon SHARED ${library_sources} ${ANDON_GENERATED_SOURCES})

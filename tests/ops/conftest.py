@@ -32,7 +32,6 @@ def pytest_pycollect_makeitem(collector, name, obj):
                     collector,
                     name=f"test_{check}[{label}]",
                     callobj=function,
-                    originalname=f"test_{check}",
                 )
                 item.op = op
                 items.append(item)

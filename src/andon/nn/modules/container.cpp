@@ -28,8 +28,8 @@ SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> modules) {
 
 void SequentialImpl::append(const AnyModule& module) { append(std::to_string(size()), module); }
 
-void SequentialImpl::append(std::string name, const AnyModule& module) {
-  register_module(std::move(name), module.ptr());
+void SequentialImpl::append(const std::string& name, const AnyModule& module) {
+  register_module(name, module.ptr());
   modules_.push_back(module);
 }
 

@@ -59,8 +59,8 @@ class ANDON_API SequentialImpl : public Container<SequentialImpl> {
     append(AnyModule(std::forward<M>(module)));
   }
   template <class M>
-  void push_back(std::string name, M&& module) {
-    append(std::move(name), AnyModule(std::forward<M>(module)));
+  void push_back(const std::string& name, M&& module) {
+    append(name, AnyModule(std::forward<M>(module)));
   }
   template <class Modules>
   void extend(const Modules& modules) {
@@ -85,7 +85,7 @@ class ANDON_API SequentialImpl : public Container<SequentialImpl> {
 
  private:
   void append(const AnyModule& module);
-  void append(std::string name, const AnyModule& module);
+  void append(const std::string& name, const AnyModule& module);
   AnyValue forward_rest(AnyValue value) const;
 
   std::vector<AnyModule> modules_;
