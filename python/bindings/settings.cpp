@@ -69,7 +69,6 @@ ANDON_PYTHON_SECTION(settings, m) {
   m.def("_set_fill_uninitialized_memory", set_fill_uninitialized_memory);
   m.def("_alert_nondeterministic", alert_nondeterministic);
 
-  m.def("_empty_cache", empty_cpu_cache);
   m.def("_memory_stats", [] {
     const MemoryStats stats = cpu_memory_stats();
     nb::dict named;

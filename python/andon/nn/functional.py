@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import andon
@@ -385,6 +385,19 @@ def _check_same_shape(op: str, name: str, other: Tensor, input: Tensor) -> None:
         )
 
 
+def _weighted(
+    loss: Callable[[Tensor, Tensor, int], Tensor],
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: int,
+) -> Tensor:
+    if weight is None:
+        return loss(input, target, reduction)
+    _check_same_shape(loss.__name__, "weight", weight, input)
+    return _C._weigh_losses(loss(input, target, get_enum("none")), weight, reduction)
+
+
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -396,10 +409,7 @@ def mse_loss(
     """The squared difference. With `weight`, the mean is a weighted one."""
     _warn_if_broadcast("mse_loss", input, target)
     code = get_enum(resolve(size_average, reduce, reduction))
-    if weight is None:
-        return _ops.mse_loss(input, target, code)
-    _check_same_shape("mse_loss", "weight", weight, input)
-    return _C._weigh_losses(_ops.mse_loss(input, target, get_enum("none")), weight, code)
+    return _weighted(_ops.mse_loss, input, target, weight, code)
 
 
 def l1_loss(
@@ -413,10 +423,7 @@ def l1_loss(
     """The absolute difference. With `weight`, the mean is a weighted one."""
     _warn_if_broadcast("l1_loss", input, target)
     code = get_enum(resolve(size_average, reduce, reduction))
-    if weight is None:
-        return _ops.l1_loss(input, target, code)
-    _check_same_shape("l1_loss", "weight", weight, input)
-    return _C._weigh_losses(_ops.l1_loss(input, target, get_enum("none")), weight, code)
+    return _weighted(_ops.l1_loss, input, target, weight, code)
 
 
 def smooth_l1_loss(
