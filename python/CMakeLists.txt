@@ -18,12 +18,14 @@ set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_
 
 # A folder of stubs alone does not hide the module of the same name from `import`.
 set(stubs ${package}/_C)
+# _C.pyi has the imports, and the others continue it.
+file(GLOB stub_parts CONFIGURE_DEPENDS bindings/*.pyi)
 add_custom_command(
   OUTPUT ${stubs}/__init__.pyi ${stubs}/_functions.pyi ${stubs}/_methods.pyi ${stubs}/_ops.pyi
   COMMAND Python::Interpreter -B -m codegen.stubs ${PROJECT_SOURCE_DIR} ${stubs}
-  COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/bindings/_C.pyi ${stubs}/__init__.pyi
+  COMMAND ${CMAKE_COMMAND} -E cat ${stub_parts} > ${stubs}/__init__.pyi
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools
-  DEPENDS ${schemas} ${codegen_inputs} bindings/_C.pyi
+  DEPENDS ${schemas} ${codegen_inputs} ${stub_parts}
   COMMENT "Generating the type stubs")
 add_custom_target(andon_stubs DEPENDS ${stubs}/__init__.pyi)
 add_dependencies(_C andon_stubs)

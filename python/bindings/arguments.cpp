@@ -28,6 +28,8 @@ const char* expectation(const Parameter& parameter) {
       return "an int";
     case ValueType::IntList:
       return parameter.list_size > 0 ? "an int or a tuple of ints" : "a tuple of ints";
+    case ValueType::FloatList:
+      return "a tuple of floats";
     case ValueType::Bool:
       return "a bool";
     case ValueType::BoolList:
@@ -206,6 +208,20 @@ bool Arguments::convert_integers(const Parameter& parameter, PyObject* const* it
   return true;
 }
 
+bool Arguments::convert_reals(PyObject* object, Argument& value) {
+  if (!is_list_or_tuple(object)) return false;
+  // A tuple, because an item's `__float__` could change a list under our feet.
+  const Owned items(PySequence_Tuple(object));
+  std::vector<double>& list = real_lists_.emplace_back();
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
+    const std::optional<Scalar> number = number_from(PyTuple_GET_ITEM(items.get(), i));
+    if (!number) return false;
+    list.push_back(number->toDouble());
+  }
+  new (&value.reals) ArrayRef<double>(list);
+  return true;
+}
+
 bool Arguments::convert_tensors(const Parameter& parameter, PyObject* object, Argument& value) {
   if (!is_list_or_tuple(object)) return false;
   std::vector<Tensor>& list = tensor_lists_.emplace_back();
@@ -251,6 +267,8 @@ bool Arguments::convert(const Parameter& parameter, PyObject* object, Argument& 
       if (number) value.real = number->toDouble();
       return number.has_value();
     }
+    case ValueType::FloatList:
+      return convert_reals(object, value);
     case ValueType::Bool: {
       const std::optional<Scalar> number =
           PyBool_Check(object) || lenient_ ? as_number(object) : std::nullopt;

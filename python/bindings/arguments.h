@@ -57,6 +57,7 @@ class Arguments {
   bool bind(const Overload& overload, const Call& call, std::string* why);
   bool convert(const Parameter& parameter, PyObject* object, Argument& value);
   bool convert_integers(const Parameter& parameter, PyObject* const* items, size_t count);
+  bool convert_reals(PyObject* object, Argument& value);
   bool convert_tensors(const Parameter& parameter, PyObject* object, Argument& value);
   std::optional<Scalar> number_from(PyObject* object) const;
   std::optional<int64_t> integer_from(PyObject* object) const;
@@ -66,6 +67,7 @@ class Arguments {
   std::array<PyObject*, kMaxParameters> objects_;
   // What lists and converted numbers point into.
   SmallVector<Shape, 6> integer_lists_;
+  std::vector<std::vector<double>> real_lists_;
   std::vector<std::vector<Tensor>> tensor_lists_;
   PyObject* out_ = nullptr;
   int64_t work_ = 0;

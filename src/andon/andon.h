@@ -20,6 +20,7 @@
 #include "andon/nn/modules/loss.h"
 #include "andon/nn/modules/stateless.h"
 #include "andon/nn/utils.h"
+#include "andon/ops/autocast.h"
 #include "andon/ops/cuda.h"
 #include "andon/ops/operators.h"
 #include "andon/ops/subscript.h"

@@ -23,6 +23,7 @@ TYPES = {
     "int": CppType("int64_t", "Int", "integer"),
     "int[]": CppType("IntArrayRef", "IntList", "integers", "Shape"),
     "float": CppType("double", "Float", "real"),
+    "float[]": CppType("ArrayRef<double>", "FloatList", "reals"),
     "bool": CppType("bool", "Bool", "boolean"),
     "bool[]": CppType("std::array<bool, {size}>", "BoolList", "integers"),
     "str": CppType("std::string_view", "String", "string", "std::string"),

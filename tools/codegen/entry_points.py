@@ -38,6 +38,22 @@ def forwarding_body(form: Form) -> list[str]:
     return [f"return {op.target}{form.suffix}({', '.join(form.out_names + arguments)});"]
 
 
+def autocast_hook(op: Op) -> list[str]:
+    """Calls the op again, with autocast off and the tensors that it only reads cast."""
+    if not op.autocast:
+        return []
+    read = [p.name for p in tensor_params(op) if not p.is_written]
+    arguments = ", ".join(f"cast({p.name})" if p.name in read else p.name for p in op.params)
+    lists = ", ".join(f"TensorList({name})" for name in read)
+    policy = f"autocast::Policy::{op.autocast.title()}"
+    return [
+        "if (state.autocast_devices != 0) {",
+        f"  const autocast::Cast cast(state, {policy}, {{{lists}}});",
+        f"  return {op.name}({arguments});",
+        "}",
+    ]
+
+
 def plain_body(op: Op, node: NodeWriter | None) -> list[str]:
     finish = [
         f"if ({p.name}.requires_grad()) result.set_requires_grad(true);"
@@ -51,7 +67,7 @@ def plain_body(op: Op, node: NodeWriter | None) -> list[str]:
 
     inputs = tensor_params(op)
     lines = [f"const bool tracked = state.grad_enabled && ({wants_grad(inputs)});"]
-    quiet = "const AutoGradMode quiet(state, state.grad_enabled && !tracked);"
+    quiet = "const codegen::Quiet quiet(state, state.grad_enabled && !tracked);"
     if not op.results:
         return [*lines, quiet, f"{call_impl(op)};", *bump_written(op)]
     results = result_expressions(op) if op.results[0].holds_tensors else []
@@ -97,7 +113,7 @@ def in_place_body(form: Form, node: NodeWriter | None) -> list[str]:
     # The implementation may itself call in-place ops on the target; together they count once.
     write = [
         "const auto write = [&] {",
-        "  const AutoGradMode quiet(state, false);",
+        "  const codegen::Quiet quiet(state, false);",
         f"  const uint32_t version = {target.name}._version();",
         f"  {call};",
         f"  {target.name}.impl().version().store(version + 1, std::memory_order_relaxed);",
@@ -124,7 +140,7 @@ def out_body(form: Form) -> list[str]:
     outs = form.out_names
     tracked = "false" if op.derivative == "none" else wants_grad(tensor_params(op))
     lines = [f'codegen::check_out("{op.name}", {out}, {tracked});' for out in outs]
-    lines.append("const AutoGradMode quiet(state, false);")
+    lines.append("const codegen::Quiet quiet(state, false);")
     finish = []
     for param in op.params:
         if param.type == "TensorOptions":
@@ -152,6 +168,7 @@ def definition(form: Form, node: NodeWriter | None) -> list[str]:
         observed = "".join(f", {p.name}" for p in op.params if p.type == "Tensor")
         body = [
             "ThreadState& state = thread_state();",
+            *(autocast_hook(op) if form.kind == "plain" else []),
             f'const ObservedScope scope(state, "aten::{label}"{observed});',
         ]
         if form.kind == "plain":

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 VARIANTS = {"function", "method", "inplace", "out"}
+AUTOCAST_POLICIES = {"lower", "float32", "promote"}
 KEYS = {
     "signature",
     "doc",
@@ -20,6 +21,7 @@ KEYS = {
     "aliases",
     "scalar_overloads",
     "takes_numbers",
+    "autocast",
 }
 TYPE = re.compile(
     r"(?P<base>\w+)(?:\((?P<alias>a!?)\))?(?P<element_none>\?(?=\[))?"
@@ -69,6 +71,7 @@ class Op:
     into: bool = False
     node: str = ""
     takes_numbers: bool = False
+    autocast: str = ""
     # Set on an alias or a scalar overload: the op that it calls, and the numbers to wrap first.
     target: str = ""
     wrapped: frozenset[str] = frozenset()
@@ -159,7 +162,10 @@ def parse_entry(key: str, entry: dict[str, Any]) -> list[Op]:
         into=entry.get("into", False),
         node=entry.get("node", name.title().replace("_", "") + "Backward0"),
         takes_numbers=entry.get("takes_numbers", False),
+        autocast=entry.get("autocast", ""),
     )
+    if op.autocast and op.autocast not in AUTOCAST_POLICIES:
+        raise SchemaError(f"autocast must be among {sorted(AUTOCAST_POLICIES)}, got {op.autocast}")
     if op.into and op.derivative == "composite":
         raise SchemaError("a composite cannot take `into`")
     ops = [op, *(scalar_overload(op, *item) for item in entry.get("scalar_overloads", {}).items())]

@@ -34,6 +34,7 @@ PARAMETER_TYPES = {
     "int": "SupportsIndex",
     "int[]": "Sequence[SupportsIndex]",
     "float": "float",
+    "float[]": "Sequence[float]",
     "bool": "bool",
     "bool[]": "Sequence[bool]",
     "str": "str",

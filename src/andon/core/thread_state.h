@@ -2,11 +2,16 @@
 #pragma once
 
 #include "andon/core/array_ref.h"
+#include "andon/core/device.h"
+#include "andon/core/dtype.h"
 #include "andon/core/platform/export.h"
 
 namespace andon {
 
 class Tensor;
+namespace autograd {
+class SavedTensorHooks;
+}
 
 /// Sees each op and backward node that runs while it is installed. Calls nest.
 class ANDON_API OpObserver {
@@ -20,7 +25,13 @@ class ANDON_API OpObserver {
 struct ThreadState {
   bool grad_enabled = true;
   bool inference = false;
+  /// A bit for each device type on which autocast is on.
+  uint8_t autocast_devices = 0;
+  /// By device type.
+  std::array<ScalarType, kDeviceTypeCount> autocast_dtypes = {kBFloat16, kFloat16};
   OpObserver* observer = nullptr;
+  /// Decides how tensors are kept for backward. Whoever installs it keeps it alive meanwhile.
+  autograd::SavedTensorHooks* saved_tensor_hooks = nullptr;
 };
 
 ANDON_API ThreadState& thread_state();

@@ -7,6 +7,7 @@
 #include "andon/autograd/saved_tensor.h"
 #include "andon/autograd/variable.h"
 #include "andon/core/thread_state.h"
+#include "andon/ops/autocast.h"
 #include "andon/ops/operators.h"
 #include "andon/ops/registry.h"
 #include "andon/ops/support.h"
@@ -14,6 +15,16 @@
 namespace andon::codegen {
 
 inline const Tensor kNoTensor;
+
+/// The scope of an op's function: the ops that it calls neither record nor autocast.
+class Quiet {
+ public:
+  Quiet(ThreadState& state, bool grad_enabled) : grad_mode_(state, grad_enabled), plain_(state) {}
+
+ private:
+  AutoGradMode grad_mode_;
+  autocast::Suspend plain_;
+};
 
 /// Reads the five arguments that `TensorOptions` stands for in a schema.
 TensorOptions options_from(const Argument* arguments);

@@ -16,6 +16,7 @@ enum class ValueType : uint8_t {
   Int,
   IntList,
   Float,
+  FloatList,
   Bool,
   BoolList,
   String,
@@ -51,6 +52,7 @@ struct Argument {
     int64_t integer;
     IntArrayRef integers;
     double real;
+    ArrayRef<double> reals;
     bool boolean;
     std::string_view string;
     ScalarType dtype;

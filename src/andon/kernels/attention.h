@@ -1,0 +1,8 @@
+// Fused attention.
+#pragma once
+
+namespace andon {
+
+struct AttentionKernels {};
+
+}  // namespace andon

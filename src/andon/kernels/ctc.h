@@ -1,0 +1,8 @@
+// Connectionist temporal classification.
+#pragma once
+
+namespace andon {
+
+struct CtcKernels {};
+
+}  // namespace andon

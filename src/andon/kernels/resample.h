@@ -1,0 +1,8 @@
+// Interpolation.
+#pragma once
+
+namespace andon {
+
+struct ResampleKernels {};
+
+}  // namespace andon

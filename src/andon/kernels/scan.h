@@ -1,0 +1,8 @@
+// Running folds and searches along lines.
+#pragma once
+
+namespace andon {
+
+struct ScanKernels {};
+
+}  // namespace andon

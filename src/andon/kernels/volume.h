@@ -1,0 +1,8 @@
+// Windows over volumes, and patches.
+#pragma once
+
+namespace andon {
+
+struct VolumeKernels {};
+
+}  // namespace andon
