@@ -18,7 +18,11 @@
 #include "andon/nn/modules/container.h"
 #include "andon/nn/modules/layers.h"
 #include "andon/nn/modules/loss.h"
+#include "andon/nn/modules/normalization.h"
+#include "andon/nn/modules/rnn.h"
 #include "andon/nn/modules/stateless.h"
+#include "andon/nn/modules/transformer.h"
+#include "andon/nn/modules/vision.h"
 #include "andon/nn/utils.h"
 #include "andon/ops/autocast.h"
 #include "andon/ops/cuda.h"
@@ -26,4 +30,6 @@
 #include "andon/ops/subscript.h"
 #include "andon/ops/tensor_from.h"
 #include "andon/optim/algorithms.h"
+#include "andon/optim/schedulers.h"
+#include "andon/serialize/safetensors.h"
 // IWYU pragma: end_exports

@@ -5,6 +5,7 @@ from __future__ import annotations
 from andon import Tensor
 from andon.nn import functional as F
 
+from ..functional._dropout import _check_probability
 from .module import Module
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d"]
@@ -13,7 +14,7 @@ __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d"]
 class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
-        F._check_probability(p)
+        _check_probability(p)
         self.p = p
         self.inplace = inplace
 

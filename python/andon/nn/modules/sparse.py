@@ -10,6 +10,7 @@ from andon.nn import functional as F
 from andon.nn import init
 from andon.nn.parameter import Parameter
 
+from ..functional._embedding import _padding_row
 from .module import Module
 
 __all__ = ["Embedding"]
@@ -40,7 +41,7 @@ class Embedding(Module):
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = (
-            None if padding_idx is None else F._padding_row(padding_idx, num_embeddings)
+            None if padding_idx is None else _padding_row(padding_idx, num_embeddings)
         )
         self.max_norm = max_norm
         self.norm_type = norm_type

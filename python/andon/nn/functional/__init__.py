@@ -1,0 +1,27 @@
+"""The layers as functions of their input and state.
+
+A name that is assigned from `_ops` is the op itself, so a call passes through no Python.
+"""
+
+# ruff: noqa: F403
+
+from andon import Tensor as Tensor
+
+from ..._missing import explain_missing_names
+from ._activation import *
+from ._attention import *
+from ._convolution import *
+from ._dropout import *
+from ._embedding import *
+from ._linear import *
+from ._loss import *
+from ._normalization import *
+from ._pooling import *
+from ._vision import *
+
+# Pickles name a function by its module, which must be the one that PyTorch has too.
+for _function in list(globals().values()):
+    if getattr(_function, "__module__", "").startswith(f"{__name__}._"):
+        _function.__module__ = __name__
+
+explain_missing_names(__name__)

@@ -1,0 +1,3 @@
+"""Mixing groups of channels."""
+
+__all__ = []

@@ -1,0 +1,3 @@
+"""Images as patches, and back."""
+
+__all__ = []

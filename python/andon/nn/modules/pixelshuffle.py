@@ -1,0 +1,3 @@
+"""Trading channels for resolution."""
+
+__all__ = []

@@ -1,0 +1,2 @@
+// Recurrent layers.
+#pragma once

@@ -1,0 +1,2 @@
+// Attention and the Transformer.
+#pragma once

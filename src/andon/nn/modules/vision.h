@@ -1,0 +1,2 @@
+// Layers that pad, resample and rearrange images.
+#pragma once
