@@ -49,6 +49,7 @@ from ._functional import (  # type: ignore[assignment, no-redef]
     set_printoptions as set_printoptions,
     split as split,
 )
+from ._tensor_functions import *  # type: ignore[assignment, no-redef]
 from ._legacy_tensors import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
@@ -116,7 +117,7 @@ __version__ = "0.1.0"
 newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
-_LAZY_MODULES = "_utils accelerator backends cuda linalg nn optim return_types serialization storage testing utils version"
+_LAZY_MODULES = "_utils accelerator amp backends cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"
 _LAZY_NAMES = {
     "alias_torch": "_alias",
     "fingerprint": "_fingerprint",

@@ -13,4 +13,6 @@ __all__ = ["cmake_prefix_path", "data", "deterministic", "dlpack", "hooks"]
 #: For `CMAKE_PREFIX_PATH`, so that `find_package(andon)` and `find_package(Torch)` find this package.
 cmake_prefix_path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "share", "cmake")
 
-explain_missing_names(__name__, lazy_submodules=("data", "deterministic", "dlpack", "hooks"))
+explain_missing_names(
+    __name__, lazy_submodules=("checkpoint", "data", "deterministic", "dlpack", "hooks")
+)
