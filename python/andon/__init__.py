@@ -118,13 +118,21 @@ newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
 _LAZY_MODULES = "_utils accelerator amp backends cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"
-_LAZY_NAMES = {
-    "alias_torch": "_alias",
-    "fingerprint": "_fingerprint",
-    "is_storage": "storage",
-    "load": "serialization",
-    "save": "serialization",
+_LAZY_HOMES = {
+    "_alias": "alias_torch",
+    "_autocast_state": (
+        "clear_autocast_cache get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype "
+        "is_autocast_cache_enabled is_autocast_cpu_enabled is_autocast_enabled "
+        "set_autocast_cache_enabled set_autocast_cpu_dtype set_autocast_cpu_enabled "
+        "set_autocast_dtype set_autocast_enabled"
+    ),
+    "_fingerprint": "fingerprint",
+    "amp": "GradScaler autocast",
+    "backends": "get_float32_matmul_precision set_float32_matmul_precision",
+    "serialization": "load save",
+    "storage": "is_storage",
 }
+_LAZY_NAMES = {name: home for home, names in _LAZY_HOMES.items() for name in names.split()}
 
 
 def _load(name: str) -> Any:
