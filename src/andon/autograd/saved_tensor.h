@@ -43,6 +43,8 @@ class TensorFacts {
   bool defined_ = false;
 };
 
+class PackedTensor;
+
 /// A tensor kept for backward, which notices if it is written to in the meantime.
 ///
 /// Only a leaf is held itself. Any other tensor could later gain a history that leads back to the
@@ -60,6 +62,8 @@ class ANDON_API SavedTensor {
 
  private:
   Tensor data_;
+  /// Stands in for `data_` if saved-tensor hooks were installed.
+  std::shared_ptr<PackedTensor> packed_;
   Edge edge_;
   uint32_t version_ = 0;
   bool is_result_ = false;
