@@ -340,3 +340,12 @@ class PReLU(_Activation):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)
+
+
+def __getattr__(name: str) -> Any:
+    # Pickles look for this class here, where PyTorch defines it.
+    if name == "MultiheadAttention":
+        from . import _attention
+
+        return getattr(_attention, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -60,3 +60,12 @@ class Linear(Module):
         return ", ".join(
             [*self._settings("in_features", "out_features"), f"bias={self.bias is not None}"]
         )
+
+
+def __getattr__(name: str) -> Any:
+    # Pickles look for this class here, where PyTorch defines it.
+    if name == "NonDynamicallyQuantizableLinear":
+        from . import _attention
+
+        return getattr(_attention, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,4 +17,4 @@ __all__ = [
     "vector_to_parameters",
 ]
 
-explain_missing_names(__name__)
+explain_missing_names(__name__, lazy_submodules=("rnn",))
