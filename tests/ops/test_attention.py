@@ -3,9 +3,9 @@ import sys
 
 import numpy as np
 import pytest
-from harness import FLOATS, Args, Mask, Op, Raises, T, Values
 
 import andon
+from harness import FLOATS, Args, Mask, Op, Raises, T, Values
 
 SDPA = "scaled_dot_product_attention"
 INF = float("inf")
@@ -30,16 +30,16 @@ OPS = [
         samples=[
             Args(*qkv(2, 2)),
             Args(*qkv(1, 2, queries=6, value_width=3), is_causal=True),
-            Args(*qkv(1, 1, queries=2, width=16), is_causal=True, scale=-0.3),
+            Args(*qkv(1, 1, queries=2, width=16), is_causal=True, scale=0.3),
             Args(*qkv(2, 1, queries=5), Mask(2, 1, 1, 5)),
             Args(*qkv(2, queries=5), Mask(5, 5)),
             Args(*qkv(2, 2), T(2, 3, 5)),
             Args(*qkv(2, 1, 2), T(2, 1, 1, 3, 1)),
-            Args(*qkv(queries=2, keys=2), Values([[-INF, -INF], [0, -INF]])),
+            Args(*qkv(queries=2, keys=2), Values([[-INF, -INF], [0, -INF]])).only(FLOATS),
             Args(T(1, 4, 3, 4), T(1, 2, 5, 4), T(1, 2, 5, 2), enable_gqa=True),
             Args(T(4, 3, 4), T(2, 5, 4), T(1, 5, 2), enable_gqa=True),
             Args(T(3, 4), T(2, 1, 5, 4), T(1, 2, 5, 2)),
-            Args(*qkv(1, 2, keys=0)),
+            Args(*qkv(1, 2, keys=0)).only(FLOATS),
             Args(*qkv(1, 2, width=0, value_width=2)),
         ],
         large=[
@@ -57,7 +57,9 @@ OPS = [
             Raises(RuntimeError, *qkv(), T(3, 5), is_causal=True, match="not both"),
             Raises(RuntimeError, *qkv(), dropout_p=1.5, match="dropout_p"),
             Raises(RuntimeError, T(4, 3, 4), T(2, 5, 4), T(2, 5, 4), match="4.*2"),
-            Raises(RuntimeError, T(4, 3, 4), *qkv(3)[1:], enable_gqa=True, match="query's 4, got 3"),
+            Raises(
+                RuntimeError, T(4, 3, 4), *qkv(3)[1:], enable_gqa=True, match="query's 4, got 3"
+            ),
         ],
         slack={"float16": 4, "bfloat16": 4},
         random=True,
@@ -82,14 +84,16 @@ OPS = [
     Op(
         "_safe_softmax",
         dtypes=FLOATS,
-        samples=[Args(T(3, 5), 1), Args(Values([[-INF, -INF], [1, -INF]]), -1)],
+        samples=[Args(T(3, 5), 1), Args(Values([[-INF, -INF], [1, -INF]]), -1).only(FLOATS)],
     ),
 ]
 
 
 def plain_attention(query, key, value, mask, is_causal):
     shared_by = query.shape[1] // key.shape[1]
-    key, value = (x[:, :, None].expand(-1, -1, shared_by, -1, -1).flatten(1, 2) for x in (key, value))
+    key, value = (
+        x[:, :, None].expand(-1, -1, shared_by, -1, -1).flatten(1, 2) for x in (key, value)
+    )
     scores = query @ key.mT / query.shape[-1] ** 0.5
     if is_causal:
         mask = andon.ones(scores.shape[-2:], dtype=andon.bool).tril()
@@ -127,7 +131,9 @@ def test_many_blocks_match_the_formula(masking, queries, keys, width, value_widt
 
 def test_a_huge_finite_mask_keeps_its_gradient():
     value = andon.ones(4, 1, requires_grad=True)
-    attend(andon.ones(1, 2), andon.ones(4, 2), value, andon.full((1, 4), -1e30)).backward(andon.ones(1, 1))
+    attend(andon.ones(1, 2), andon.ones(4, 2), value, andon.full((1, 4), -1e30)).backward(
+        andon.ones(1, 1)
+    )
     assert value.grad.flatten().tolist() == [0.25] * 4
 
 

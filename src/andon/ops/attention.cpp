@@ -32,7 +32,8 @@ void check_matrices(const Tensor& query, const Tensor& key, const Tensor& value)
               "{}: query, key and value must have one dtype, got {}, {} and {}", kOp, query.dtype(),
               key.dtype(), value.dtype());
   ANDON_CHECK(key.size(-1) == query.size(-1),
-              "{}: key must have the query's width {}, got shape {}", kOp, query.size(-1), key.sizes());
+              "{}: key must have the query's width {}, got shape {}", kOp, query.size(-1),
+              key.sizes());
   ANDON_CHECK(value.size(-2) == key.size(-2),
               "{}: value must have a row for each of the {} keys, got shape {}", kOp, key.size(-2),
               value.sizes());
@@ -43,8 +44,9 @@ void check_mask(const Tensor& mask, const Tensor& query, IntArrayRef score_sizes
   ANDON_CHECK(mask.dtype() == kBool || mask.dtype() == kFloat32 || mask.dtype() == query.dtype(),
               "{}: attn_mask must be bool, float32 or of the query's dtype {}, got {}", kOp,
               query.dtype(), mask.dtype());
-  ANDON_CHECK_INDEX(mask.dim() >= 2, "{}: attn_mask needs at least 2 dims, to broadcast to {}, got shape {}",
-                    kOp, score_sizes, mask.sizes());
+  ANDON_CHECK_INDEX(mask.dim() >= 2,
+                    "{}: attn_mask needs at least 2 dims, to broadcast to {}, got shape {}", kOp,
+                    score_sizes, mask.sizes());
   ANDON_CHECK(is_expandable_to(mask.sizes(), score_sizes),
               "{}: attn_mask must broadcast to the scores' shape {}, got {}", kOp, score_sizes,
               mask.sizes());
@@ -66,18 +68,22 @@ Shape score_sizes_of(const AttentionArguments& a) {
 }
 
 double scale_of(const AttentionArguments& a) {
-  return a.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(1, a.query.size(3)))));
+  return a.scale.value_or(1 /
+                          std::sqrt(static_cast<double>(std::max<int64_t>(1, a.query.size(3)))));
 }
 
 /// Fit for the kernels, and in the dtype that they compute in.
 AttentionArguments checked(AttentionArguments a) {
   check_matrices(a.query, a.key, a.value);
-  ANDON_CHECK(a.query.dim() == 4 && a.key.dim() == 4 && leading_sizes(a.key) == leading_sizes(a.value) &&
+  ANDON_CHECK(a.query.dim() == 4 && a.key.dim() == 4 &&
+                  leading_sizes(a.key) == leading_sizes(a.value) &&
                   a.key.size(0) == a.query.size(0) &&
                   (a.key.size(1) > 0 ? a.query.size(1) % a.key.size(1) : a.query.size(1)) == 0,
-              "{}: expected shapes [N, H, L, E], [N, G, S, E] and [N, G, S, V], where G divides H, got {}, {} and {}",
+              "{}: expected shapes [N, H, L, E], [N, G, S, E] and [N, G, S, V], where G divides H, "
+              "got {}, {} and {}",
               kOp, a.query.sizes(), a.key.sizes(), a.value.sizes());
-  ANDON_CHECK(a.dropout_p >= 0 && a.dropout_p <= 1, "{}: dropout_p must be in [0, 1], got {}", kOp, a.dropout_p);
+  ANDON_CHECK(a.dropout_p >= 0 && a.dropout_p <= 1, "{}: dropout_p must be in [0, 1], got {}", kOp,
+              a.dropout_p);
   check_mask(a.mask, a.query, score_sizes_of(a));
   const ScalarType dtype = compute_dtype(a.query.dtype());
   for (Tensor* tensor : {&a.query, &a.key, &a.value, &a.mask}) {
@@ -126,7 +132,8 @@ Attention describe(const AttentionArguments& a, const Tensor& out, const Tensor&
   p.key = heads_of(a.key);
   p.value = heads_of(a.value);
   if (a.mask.defined()) {
-    p.mask = heads_of(a.mask, broadcast_strides(a.mask.sizes(), a.mask.strides(), score_sizes_of(a)));
+    p.mask =
+        heads_of(a.mask, broadcast_strides(a.mask.sizes(), a.mask.strides(), score_sizes_of(a)));
     p.mask_is_bool = a.mask.dtype() == kBool;
   }
   p.is_causal = a.is_causal;
@@ -152,8 +159,12 @@ Tensor spread_heads(const Tensor& tensor, int64_t heads) {
 Tensor dropout_factors(const AttentionArguments& a, int64_t dropout_key) {
   const Shape sizes = score_sizes_of(a);
   const int64_t block = attention_block_size(sizes[2]);
-  const Tensor ones = a.query.new_ones({sizes[0], sizes[1], (sizes[2] + block - 1) / block, sizes[3], block});
-  return _keyed_dropout(ones, a.dropout_p, dropout_key).transpose(3, 4).flatten(2, 3).narrow(2, 0, sizes[2]);
+  const Tensor ones =
+      a.query.new_ones({sizes[0], sizes[1], (sizes[2] + block - 1) / block, sizes[3], block});
+  return _keyed_dropout(ones, a.dropout_p, dropout_key)
+      .transpose(3, 4)
+      .flatten(2, 3)
+      .narrow(2, 0, sizes[2]);
 }
 
 /// The backward pass made of ops, which does form the scores.
@@ -163,7 +174,8 @@ Gradients recorded_gradients(const Tensor& grad, const AttentionArguments& a, in
   const Tensor query = a.query * scale_of(a);
   Tensor scores = matmul(query, key.transpose(2, 3));
   if (a.mask.defined()) {
-    scores = a.mask.dtype() == kBool ? scores.masked_fill(a.mask.logical_not(), kMasked) : scores + a.mask;
+    scores = a.mask.dtype() == kBool ? scores.masked_fill(a.mask.logical_not(), kMasked)
+                                     : scores + a.mask;
   }
   if (a.is_causal) {
     const Tensor all = ones({scores.size(2), scores.size(3)}, scores.options().dtype(kBool));
@@ -178,8 +190,11 @@ Gradients recorded_gradients(const Tensor& grad, const AttentionArguments& a, in
     weight_grads = weight_grads * factors;
   }
   const Tensor score_grads = softmax_backward(weight_grads, weights, 3);
-  const auto join_heads = [&](const Tensor& each) { return each.unflatten(1, {a.key.size(1), -1}).sum(2); };
-  return {matmul(score_grads, key) * scale_of(a), join_heads(matmul(score_grads.transpose(2, 3), query)),
+  const auto join_heads = [&](const Tensor& each) {
+    return each.unflatten(1, {a.key.size(1), -1}).sum(2);
+  };
+  return {matmul(score_grads, key) * scale_of(a),
+          join_heads(matmul(score_grads.transpose(2, 3), query)),
           join_heads(matmul(kept.transpose(2, 3), grad)), score_grads};
 }
 
@@ -196,8 +211,9 @@ Tensor as_heads(const Tensor& tensor, IntArrayRef batch) {
 }  // namespace
 
 std::tuple<Tensor, Tensor, Tensor> fused_attention_impl(const Tensor& query, const Tensor& key,
-                                                        const Tensor& value, const Tensor& attn_mask,
-                                                        double dropout_p, bool is_causal,
+                                                        const Tensor& value,
+                                                        const Tensor& attn_mask, double dropout_p,
+                                                        bool is_causal,
                                                         std::optional<double> scale) {
   const AttentionArguments a = checked({query, key, value, attn_mask, dropout_p, is_causal, scale});
   const Tensor out = allocate_rows_like(a.query, value.size(3));
@@ -206,7 +222,8 @@ std::tuple<Tensor, Tensor, Tensor> fused_attention_impl(const Tensor& query, con
   const Tensor dropout_key = allocate(kOp, {}, kInt64, kCPU);
   int64_t& drawn = *dropout_key.data_ptr<int64_t>() = 0;
   if (dropout_p > 0) {
-    default_generator().draw([&](RandomStream& stream) { drawn = static_cast<int64_t>(stream.next64()); });
+    default_generator().draw(
+        [&](RandomStream& stream) { drawn = static_cast<int64_t>(stream.next64()); });
   }
   if (out.numel() > 0 && key.size(2) > 0) {
     backend(out).attention->forward(describe(a, out, statistics, drawn));
@@ -223,10 +240,12 @@ Gradients fused_attention_backward(const Tensor& grad, const AttentionArguments&
   // Assigning to `.data`, or a hook, can give a saved tensor another shape or dtype.
   const AttentionArguments a = checked(arguments);
   const IntArrayRef leading = leading_sizes(a.query);
-  ANDON_CHECK(out.sizes() == grad.sizes() && out.sizes() == with_last(leading, a.query.size(2), a.value.size(3)) &&
-                  statistics.sizes() == with_last(leading, 2, a.query.size(2)),
-              "{}: a saved tensor changed its shape: the query has {}, the result {} and its gradient {}",
-              kOp, a.query.sizes(), out.sizes(), grad.sizes());
+  ANDON_CHECK(
+      out.sizes() == grad.sizes() &&
+          out.sizes() == with_last(leading, a.query.size(2), a.value.size(3)) &&
+          statistics.sizes() == with_last(leading, 2, a.query.size(2)),
+      "{}: a saved tensor changed its shape: the query has {}, the result {} and its gradient {}",
+      kOp, a.query.sizes(), out.sizes(), grad.sizes());
   const Tensor out_grad = in_dtype(grad, a.query.dtype());
   const auto key = dropout_key.item<int64_t>();
   const bool is_empty = out.numel() == 0 || a.key.size(2) == 0;
@@ -249,8 +268,9 @@ Gradients fused_attention_backward(const Tensor& grad, const AttentionArguments&
   return grads;
 }
 
-Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key, const Tensor& value,
-                                         const Tensor& attn_mask, double dropout_p, bool is_causal,
+Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key,
+                                         const Tensor& value, const Tensor& attn_mask,
+                                         double dropout_p, bool is_causal,
                                          std::optional<double> scale, bool enable_gqa) {
   check_matrices(query, key, value);
   ANDON_CHECK(!is_causal || !attn_mask.defined(), "{}: give attn_mask or is_causal, not both", kOp);
@@ -261,7 +281,8 @@ Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key,
       ANDON_CHECK_INDEX(query.dim() > 2 && tensor->dim() > 2,
                         "{}: enable_gqa needs a dim of heads, got shapes {}, {} and {}", kOp,
                         query.sizes(), key.sizes(), value.sizes());
-      ANDON_CHECK(sizes.back() == query.size(-3) || (sizes.back() > 0 && query.size(-3) % sizes.back() == 0),
+      ANDON_CHECK(sizes.back() == query.size(-3) ||
+                      (sizes.back() > 0 && query.size(-3) % sizes.back() == 0),
                   "{}: the heads of key and value must divide the query's {}, got {} and {}", kOp,
                   query.size(-3), key.size(-3), value.size(-3));
       sizes.back() = query.size(-3);
@@ -279,9 +300,9 @@ Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key,
     values = spread_heads(values, heads);
   }
   const bool mask_fits = !attn_mask.defined() || attn_mask.dim() <= 3 || batch.size() == 1;
-  const Tensor out = std::get<0>(_fused_attention(spread_heads(as_heads(query, batch), heads), keys, values,
-                                                  mask_fits ? attn_mask : as_heads(attn_mask, batch),
-                                                  dropout_p, is_causal, scale));
+  const Tensor out = std::get<0>(_fused_attention(
+      spread_heads(as_heads(query, batch), heads), keys, values,
+      mask_fits ? attn_mask : as_heads(attn_mask, batch), dropout_p, is_causal, scale));
   if (leading.size() == 2) return out;
   return out.contiguous().view(with_last(leading, query.size(-2), value.size(-1)));
 }

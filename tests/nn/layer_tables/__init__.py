@@ -23,7 +23,9 @@ def case(name, inputs, *args, **kwargs):
 
 
 def all_cases():
-    tables = (importlib.import_module(f".{m.name}", __name__) for m in pkgutil.iter_modules(__path__))
+    tables = (
+        importlib.import_module(f".{m.name}", __name__) for m in pkgutil.iter_modules(__path__)
+    )
     return [entry for table in tables for entry in table.CASES]
 
 

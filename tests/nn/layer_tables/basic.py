@@ -88,5 +88,3 @@ CASES = [
     pytest.param("BCELoss", pair, (WEIGHTS,), {}, id="weighted BCELoss"),
     pytest.param("BCEWithLogitsLoss", pair, (WEIGHTS,), {"pos_weight": WEIGHTS}, id="pos_weight"),
 ]
-
-

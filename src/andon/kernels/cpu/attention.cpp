@@ -112,8 +112,9 @@ class Worker {
           (V::load(scores_ + at) * V::load(staging_ + at)).store(scores_ + at);
         });
       }
-      multiply(out_across_, block_, compact(values_, p_.value, key, keys, p_.value_width).transposed(),
-               scores_, block_, {p_.value_width, padded_, keys}, key > 0);
+      multiply(out_across_, block_,
+               compact(values_, p_.value, key, keys, p_.value_width).transposed(), scores_, block_,
+               {p_.value_width, padded_, keys}, key > 0);
     }
     for (int64_t i = 0; i < padded_; i += kLanes) {
       shift_for(V::load(largest + i)).store(largest + i);
@@ -157,16 +158,18 @@ class Worker {
       if (drops) draw_factors(key, keys);
       each_vector(keys, [&, weights = scores_, weight_grads = score_grads_, factors = staging_](
                             int64_t at, int64_t query) HWY_ATTR {
-        const V weight = exp(V::load(weights + at) - V::load(shift + query)) * V::load(reciprocal + query);
+        const V weight =
+            exp(V::load(weights + at) - V::load(shift + query)) * V::load(reciprocal + query);
         const V factor = drops ? V::load(factors + at) : V(1);
         (weight * factor).store(weights + at);
-        (weight * (V::load(weight_grads + at) * factor - V::load(mean_grad + query))).store(weight_grads + at);
+        (weight * (V::load(weight_grads + at) * factor - V::load(mean_grad + query)))
+            .store(weight_grads + at);
       });
 
       const Matrix<T> score_grads = {score_grads_, block_, 1};
       if (grads.value.data != nullptr) {
-        multiply(key_row(grads.value, key), grads.value.row_stride, {scores_, block_, 1}, out_grads_,
-                 value_stride_, {keys, p_.value_width, count_}, true);
+        multiply(key_row(grads.value, key), grads.value.row_stride, {scores_, block_, 1},
+                 out_grads_, value_stride_, {keys, p_.value_width, count_}, true);
       }
       if (grads.key.data != nullptr) {
         multiply(key_row(grads.key, key), grads.key.row_stride, score_grads, queries_, key_stride_,
@@ -246,7 +249,8 @@ class Worker {
 
   static void scale(T* buffer, int64_t rows, int64_t stride, int64_t columns, double factor) {
     for (int64_t row = 0; row < rows; ++row, buffer += stride) {
-      for (int64_t i = 0; i < columns; i += kLanes) (V::load(buffer + i) * V(factor)).store(buffer + i);
+      for (int64_t i = 0; i < columns; i += kLanes)
+        (V::load(buffer + i) * V(factor)).store(buffer + i);
     }
   }
 
@@ -293,7 +297,8 @@ class Worker {
     if (p_.mask.row_stride == 0) {
       read_mask(staging_, 0, key, keys);
       for (int64_t i = 0; i < keys; ++i) {
-        for (int64_t j = 0; j < padded_; j += kLanes) V(staging_[i]).store(scores_ + i * block_ + j);
+        for (int64_t j = 0; j < padded_; j += kLanes)
+          V(staging_[i]).store(scores_ + i * block_ + j);
       }
     } else if (p_.mask_is_bool) {
       for (int64_t i = 0; i < count_; ++i) read_mask(staging_ + i * kKeyBlock, i, key, keys);
@@ -306,7 +311,8 @@ class Worker {
   void score(Matrix<T> key_rows, int64_t key, int64_t keys) {
     const bool is_masked = p_.mask.data != nullptr;
     if (is_masked) start_from_mask(key, keys);
-    multiply(scores_, block_, key_rows, queries_across_, block_, {keys, padded_, p_.width}, is_masked);
+    multiply(scores_, block_, key_rows, queries_across_, block_, {keys, padded_, p_.width},
+             is_masked);
     for (int64_t i = std::max<int64_t>(0, first_ + 1 - key); p_.is_causal && i < keys; ++i) {
       const int64_t earlier = key + i - first_;
       for (int64_t j = 0; j < earlier; j += kLanes) {
@@ -339,9 +345,11 @@ class Worker {
 
   /// Fills `staging_` with what dropout multiplies a tile by.
   void draw_factors(int64_t key, int64_t keys) {
-    const auto threshold = static_cast<uint32_t>(std::min<double>(p_.dropout_p * 0x1p32, UINT32_MAX));
+    const auto threshold =
+        static_cast<uint32_t>(std::min<double>(p_.dropout_p * 0x1p32, UINT32_MAX));
     const auto kept = static_cast<T>(p_.dropout_scale);
-    const int64_t block = (batch_ * p_.heads + head_) * ceil_div(p_.queries, block_) + first_ / block_;
+    const int64_t block =
+        (batch_ * p_.heads + head_) * ceil_div(p_.queries, block_) + first_ / block_;
     constexpr int64_t kWords = 1024;
     alignas(64) uint32_t words[kWords];
     for (int64_t done = 0; done < keys * block_; done += kWords) {
@@ -371,7 +379,8 @@ class Worker {
       const T before = largest;
       for (int64_t i = 0; i < keys; ++i) largest = scores_[i] > largest ? scores_[i] : largest;
       const V shift = shift_for(V(largest));
-      for (int64_t i = 0; i < keys; i += kLanes) exp(V::load(scores_ + i) - shift).store(scores_ + i);
+      for (int64_t i = 0; i < keys; i += kLanes)
+        exp(V::load(scores_ + i) - shift).store(scores_ + i);
       T sum = 0;
       for (int64_t i = 0; i < keys; ++i) sum += scores_[i];
       const V decay = exp(before - shift);
@@ -414,7 +423,9 @@ class Worker {
   int64_t key_end_ = 0;
 };
 
-int64_t query_blocks(const Attention& p) { return ceil_div(p.queries, attention_block_size(p.queries)); }
+int64_t query_blocks(const Attention& p) {
+  return ceil_div(p.queries, attention_block_size(p.queries));
+}
 
 int64_t grain_for_queries(const Attention& p, int64_t queries) {
   const double work = static_cast<double>(queries + 8) * static_cast<double>(p.keys) *
@@ -444,10 +455,13 @@ void backward_as(const Attention& p, AttentionGradients grads) {
   // A thread owns the gradient of the keys that it takes. With few heads the keys are dealt out as
   // well, and the queries get a pass of their own. Each sum keeps its order either way.
   const int64_t groups = p.batch * p.key_heads;
-  const int64_t parts = std::clamp<int64_t>(get_num_threads() / groups, 1, ceil_div(p.keys, kKeyBlock));
+  const int64_t parts =
+      std::clamp<int64_t>(get_num_threads() / groups, 1, ceil_div(p.keys, kKeyBlock));
   if (parts > 1 && grads.query.data != nullptr) {
-    const AttentionGradients queries_alone = {grads.out, std::exchange(grads.query, {}), {}, {}, {}};
-    for_each_block<T>(p, true, [&](Worker<T>& worker) HWY_ATTR { worker.backward(queries_alone, 0, 1); });
+    const AttentionGradients queries_alone = {
+        grads.out, std::exchange(grads.query, {}), {}, {}, {}};
+    for_each_block<T>(p, true,
+                      [&](Worker<T>& worker) HWY_ATTR { worker.backward(queries_alone, 0, 1); });
   }
   const int64_t shared_by = p.heads / p.key_heads;
   const int64_t grain = grain_for_queries(p, 2 * p.queries * shared_by / parts);
@@ -477,7 +491,8 @@ void forward(const Attention& p) {
 }
 
 void backward(const Attention& p, const AttentionGradients& grads) {
-  dispatch_float("attention", p.dtype, [&]<class T>(TypeTag<T>) HWY_ATTR { backward_as<T>(p, grads); });
+  dispatch_float("attention", p.dtype,
+                 [&]<class T>(TypeTag<T>) HWY_ATTR { backward_as<T>(p, grads); });
 }
 
 constexpr AttentionKernels kKernels = {forward, backward};
