@@ -117,7 +117,7 @@ __version__ = "0.1.0"
 newaxis = None
 
 # Loaded on first use, which keeps `import andon` quick.
-_LAZY_MODULES = "_utils accelerator amp backends cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"
+_LAZY_MODULES = "_utils accelerator amp backends cpu cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"
 _LAZY_HOMES = {
     "_alias": "alias_torch",
     "_autocast_state": (

@@ -1,8 +1,10 @@
 """Settings and availability of back ends."""
 
 from .._missing import explain_missing_names
-from . import cudnn, mps
+from . import cuda, cudnn, mps
+from .cuda import get_float32_matmul_precision as get_float32_matmul_precision
+from .cuda import set_float32_matmul_precision as set_float32_matmul_precision
 
-__all__ = ["cudnn", "mps"]
+__all__ = ["cuda", "cudnn", "mps"]
 
 explain_missing_names(__name__)

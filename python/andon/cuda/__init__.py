@@ -27,4 +27,4 @@ def empty_cache() -> None:
     """Frees idle GPU memory, of which there is none."""
 
 
-explain_missing_names(__name__)
+explain_missing_names(__name__, ("amp",))

@@ -138,12 +138,20 @@ void add_to(Tensor& total, Tensor grad) {
   total = kEngineOps.add(total, grad);
 }
 
+// Each formula takes the dtypes that its forward op had, wherever backward is called from.
+ThreadState state_for_backward(bool create_graph) {
+  ThreadState state = thread_state();
+  state.grad_enabled = create_graph;
+  state.autocast_devices = 0;
+  return state;
+}
+
 // One pass, on the calling thread. Nodes run in reverse order of creation, which fixes the order in
 // which gradients are added, and so their bits.
 class Pass {
  public:
   Pass(const char* op, TensorList outputs, TensorList grads, bool retain_graph, bool create_graph)
-      : op_(op), root_(op, outputs, grads), retain_graph_(retain_graph), grad_mode_(create_graph) {}
+      : op_(op), root_(op, outputs, grads), retain_graph_(retain_graph), state_(state_for_backward(create_graph)) {}
 
   // Limits the pass to what leads to `inputs`. With `capture`, their gradients are kept for
   // `captured` and do not reach `.grad`.
@@ -290,7 +298,7 @@ class Pass {
   const char* op_;
   Root root_;
   bool retain_graph_;
-  AutoGradMode grad_mode_;
+  ThreadStateGuard state_;
   TaskTable tasks_;
   std::vector<Edge> targets_;
   variable_list captured_;
