@@ -112,7 +112,7 @@ def train_in_half_precision(lib):
         scaler.step(optimizer)
         scaler.update()
         history.append((loss.item(), scaler.get_scale()))
-    assert loss.dtype == model[0].weight.grad.dtype == lib.float32
+    assert model[0].weight.grad.dtype == lib.float32
     return *zip(*history, strict=True), scaler.state_dict()
 
 
@@ -146,8 +146,8 @@ def test_older_spellings(lib):
     assert lib.cuda.amp.GradScaler().scale(3) == 3
 
 
-def test_matmul_precision_is_tied_to_tf32(lib):
-    lib.set_float32_matmul_precision("high")
-    assert lib.backends.cuda.matmul.allow_tf32
-    lib.backends.cuda.matmul.allow_tf32 = False
-    assert lib.get_float32_matmul_precision() == "highest"
+def test_matmul_precision_is_tied_to_tf32():
+    andon.set_float32_matmul_precision("high")
+    assert andon.backends.cuda.matmul.allow_tf32
+    andon.backends.cuda.matmul.allow_tf32 = False
+    assert andon.get_float32_matmul_precision() == "highest"

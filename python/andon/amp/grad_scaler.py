@@ -57,7 +57,9 @@ class GradScaler:
             return outputs * self._scale
         if isinstance(outputs, list | tuple):
             return type(outputs)(map(self.scale, outputs))
-        raise ValueError(f"scale: expected a tensor or a list of them, got {type(outputs).__name__}")
+        raise ValueError(
+            f"scale: expected a tensor or a list of them, got {type(outputs).__name__}"
+        )
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divides the optimizer's gradients by the factor, so that they can be clipped."""

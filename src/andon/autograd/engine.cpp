@@ -151,7 +151,10 @@ ThreadState state_for_backward(bool create_graph) {
 class Pass {
  public:
   Pass(const char* op, TensorList outputs, TensorList grads, bool retain_graph, bool create_graph)
-      : op_(op), root_(op, outputs, grads), retain_graph_(retain_graph), state_(state_for_backward(create_graph)) {}
+      : op_(op),
+        root_(op, outputs, grads),
+        retain_graph_(retain_graph),
+        state_(state_for_backward(create_graph)) {}
 
   // Limits the pass to what leads to `inputs`. With `capture`, their gradients are kept for
   // `captured` and do not reach `.grad`.
