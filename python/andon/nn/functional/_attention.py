@@ -2,4 +2,8 @@
 
 from __future__ import annotations
 
-__all__ = []
+from andon._C import _ops
+
+__all__ = ["scaled_dot_product_attention"]
+
+scaled_dot_product_attention = _ops.scaled_dot_product_attention
