@@ -78,6 +78,59 @@ def frombuffer(
     return result.view(dtype).requires_grad_(requires_grad)
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _Device = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """A tensor over the memory of `obj` if `copy` is false, or is None and no copy is needed.
+
+    Tensors, arrays and DLPack capsules are converted to `dtype`; the bytes of a storage or another
+    buffer are read as that dtype. Numbers and sequences are always copied.
+    """
+    source = _tensor_over(obj, dtype)
+    if source is not None:
+        result = source.to(device, dtype, copy=bool(copy))
+    else:
+        result = tensor(obj, dtype=dtype, device=device)
+    if copy is False and result is not source:
+        raise ValueError(
+            f"asarray: copy is False, but a tensor of {result.dtype} on {result.device} cannot"
+            f" share the memory of this {type(obj).__name__}"
+        )
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+def _tensor_over(obj: Any, dtype: _types.dtype | None) -> Tensor | None:
+    """A tensor that shares the memory of `obj`, if there can be one."""
+    from ._exchange import from_dlpack
+    from .storage import _StorageBase
+
+    if isinstance(obj, Tensor):
+        return obj
+    if isinstance(obj, _StorageBase):
+        return _C._whole_storage(obj._anchor).view(dtype or obj._dtype)
+    if type(obj).__name__ == "PyCapsule":
+        return from_dlpack(obj)
+    if _C._is_numpy_array(obj):
+        try:
+            return _C._from_buffer("asarray", obj, False) if obj.flags.writeable else None
+        except (TypeError, ValueError):
+            return None
+    if hasattr(obj, "__array_interface__"):
+        return None
+    try:
+        memoryview(obj)
+    except TypeError:
+        return None
+    return frombuffer(obj, dtype=dtype or _C.get_default_dtype())
+
+
 def legacy_new(args: tuple[Any, ...], dtype: _types.dtype, device: _Device) -> Tensor:
     """What `Tensor(...)` and `FloatTensor(...)` give: sizes mean an uninitialised tensor."""
     if not args:

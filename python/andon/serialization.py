@@ -84,11 +84,14 @@ def load(
     a CPU storage and its saved device's name. Unless `weights_only` is false, only tensors, plain
     containers and what `add_safe_globals` allows are built; otherwise the file can run any code.
     With `mmap`, tensors lie in a private mapping of the file instead of in copies.
+    A path that ends in ".safetensors" is read as such, and gives a dict of tensors.
     """
     file = _path_or_file("load", f, "read", "seek", "tell")
     restricted = _is_restricted(weights_only, pickle_module)
     if mmap and not isinstance(file, bytes):
         raise ValueError(f"load: mmap needs a path, got {type(f).__name__}")
+    if isinstance(file, bytes) and file.endswith(b".safetensors"):
+        return _load_safetensors(file, map_location, bool(mmap))
     start = 0 if isinstance(file, bytes) else file.tell()
 
     with contextlib.closing(_C._CheckpointReader(file, bool(mmap))) as reader:
@@ -141,6 +144,17 @@ def get_unsafe_globals_in_checkpoint(f: FileLike) -> list[str]:
     with contextlib.closing(_C._CheckpointReader(file, False)) as reader:
         names = set(_C._pickled_globals(reader.pickle()))
     return sorted(name for name in names if not _weights_only.is_allowed(name))
+
+
+def _load_safetensors(path: bytes, map_location: MapLocation, mmap: bool) -> dict[str, Tensor]:
+    from andon.safetensors import load_file
+
+    if not (map_location is None or isinstance(map_location, str | andon.device)):
+        raise RuntimeError(
+            "load: a safetensors file records no devices, so map_location must be a device, got"
+            f" {type(map_location).__name__}"
+        )
+    return load_file(path, map_location or "cpu", backend="mmap" if mmap else "pread")
 
 
 def _path_or_file(op: str, f: Any, *methods: str) -> Any:

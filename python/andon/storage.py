@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -32,6 +34,8 @@ class _StorageBase:
     # A tensor of our own over the memory, which no one else can point elsewhere.
     _anchor: Tensor
     _dtype: andon.dtype
+    # Whether it is a view of a file that no write reaches.
+    _is_private_file = False
 
     def _allocate(self, contents: int | Sequence[Any], dtype: andon.dtype, device: Any) -> None:
         make: Any = andon.empty if isinstance(contents, int) else andon.tensor
@@ -112,8 +116,19 @@ class _StorageBase:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.tolist())
 
-    def __getitem__(self, index: int) -> Any:
-        return self._elements()[index].item()
+    def __getitem__(self, index: int | slice) -> Any:
+        """An element, or a storage over a range of the same memory."""
+        if not isinstance(index, slice):
+            return self._elements()[index].item()
+        start, stop, step = index.indices(self.size())
+        if step != 1:
+            raise RuntimeError(f"storage: a slice must have a step of 1, got {step}")
+        first, last = start * self.element_size(), max(start, stop) * self.element_size()
+        part = _C._storage_part(self._anchor, first, last)
+        # Readers of a file view its parts as any dtype that fits, and tensors must be aligned.
+        if self._is_private_file and first % math.gcd(last - first, 8):
+            part = part.clone()
+        return self._over(part, self._dtype)
 
     def __setitem__(self, index: int | slice, value: float) -> None:
         self._elements()[index] = value
@@ -137,6 +152,32 @@ class UntypedStorage(_StorageBase):
 
     def __init__(self, contents: int | Sequence[int] = 0, *, device: Any = None) -> None:
         self._allocate(contents, andon.uint8, device)
+
+    @classmethod
+    def from_file(
+        cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0
+    ) -> Self:
+        """A mapping of a file's first `nbytes`.
+
+        With `shared`, writes reach the file, which is made or lengthened as needed.
+        """
+        import mmap
+
+        if nbytes < 0:
+            raise RuntimeError(f"from_file: nbytes must not be negative, got {nbytes}")
+        if nbytes == 0:
+            return cls()
+        with open(filename, "a+b" if shared else "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size < nbytes:
+                if not shared:
+                    raise RuntimeError(f"from_file: {filename} has {size} bytes, expected {nbytes}")
+                file.truncate(nbytes)
+            access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
+            memory = mmap.mmap(file.fileno(), nbytes, access=access)
+        storage = cls._over(_C._from_buffer("from_file", memory, False), andon.uint8)
+        storage._is_private_file = not shared
+        return storage
 
     def __repr__(self) -> str:
         return self._describe(f"torch.storage.UntypedStorage(device={self.device})")

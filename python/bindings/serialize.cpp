@@ -1,4 +1,6 @@
-// Checkpoint archives and raw storage, for `andon.serialization` and `andon.storage`.
+// Checkpoint archives, safetensors and raw storage.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,8 +9,10 @@
 #include <cstring>
 
 #include "andon/core/make_tensor.h"
+#include "andon/core/parallel.h"
 #include "andon/serialize/archive.h"
 #include "andon/serialize/pickle_opcodes.h"
+#include "andon/serialize/safetensors.h"
 #include "bindings.h"
 
 namespace andon::python {
@@ -139,7 +143,103 @@ Shape shape_of(const nb::handle& values) {
   return shape;
 }
 
+/// The contiguous bytes of any Python object that has some.
+class Buffer {
+ public:
+  Buffer(const nb::handle& object, int flags) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  char* data() const { return static_cast<char*>(view_.buf); }
+  size_t size() const { return static_cast<size_t>(view_.len); }
+
+ private:
+  Py_buffer view_{};
+};
+
+void copy_bytes(void* target, const void* source, size_t count) {
+  constexpr int64_t kWorthAThread = 1 << 18;
+  const auto total = static_cast<int64_t>(count);
+  const ReleaseGilFor released(total / static_cast<int64_t>(sizeof(float)));
+  parallel_for(0, total, kWorthAThread, [&](int64_t first, int64_t last) {
+    std::memcpy(static_cast<char*>(target) + first, static_cast<const char*>(source) + first,
+                last - first);
+  });
+}
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+serialize::Dict dict_of(const NamedTensors& tensors) {
+  serialize::Dict dict;
+  for (const auto& [name, tensor] : tensors) dict.set(name, tensor);
+  return dict;
+}
+
 }  // namespace
+
+ANDON_PYTHON_SECTION(safetensors, m) {
+  using namespace nb::literals;
+  using safetensors::Metadata;
+  using File = safetensors::Reader;
+
+  nb::class_<File>(m, "_SafetensorsReader")
+      .def(
+          "__init__",
+          [](File* self, const nb::bytes& path, bool mapped) {
+            new (self) File(std::string(view_of(path)), mapped);
+          },
+          "path"_a, "mapped"_a)
+      .def("names",
+           [](const File& self) {
+             nb::list names;
+             for (const auto& entry : self.entries()) names.append(entry.name);
+             return names;
+           })
+      .def("metadata", [](const File& self) { return self.metadata(); })
+      .def("describe",
+           [](const File& self, const std::string& name) {
+             const safetensors::Entry& entry = self.entry(name);
+             return std::pair(entry.dtype,
+                              std::vector<int64_t>(entry.shape.begin(), entry.shape.end()));
+           })
+      .def("read",
+           [](const File& self, const std::string& name) {
+             const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
+             return self.read(name);
+           })
+      .def("read_rows", [](const File& self, const std::string& name, int64_t first, int64_t last) {
+        const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
+        return self.read_rows(name, first, last);
+      });
+  m.def("_safetensors_load", [](const nb::handle& data) {
+    const Buffer buffer(data, PyBUF_SIMPLE);
+    NamedTensors tensors;
+    for (const auto& [name, tensor] : safetensors::load({buffer.data(), buffer.size()})) {
+      tensors.emplace_back(name.as_string(), tensor.as_tensor());
+    }
+    return tensors;
+  });
+  m.def(
+      "_safetensors_save",
+      [](const NamedTensors& tensors, const std::optional<Metadata>& metadata) {
+        const std::string bytes = safetensors::save(dict_of(tensors), metadata);
+        return nb::bytes(bytes.data(), bytes.size());
+      },
+      "tensors"_a, "metadata"_a.none());
+  m.def(
+      "_safetensors_save_file",
+      [](const NamedTensors& tensors, const nb::bytes& file,
+         const std::optional<Metadata>& metadata) {
+        const serialize::Dict dict = dict_of(tensors);
+        const std::string path(view_of(file));
+        const ReleaseGilFor released(ReleaseGilFor::kLargeWork);
+        safetensors::save_file(dict, path, metadata);
+      },
+      "tensors"_a, "path"_a, "metadata"_a.none());
+}
 
 ANDON_PYTHON_SECTION(serialize, m) {
   using namespace nb::literals;
@@ -185,12 +285,31 @@ ANDON_PYTHON_SECTION(serialize, m) {
       "tensor"_a);
   m.def(
       "_storage_from_bytes",
-      [](const nb::bytes& data) {
-        const Storage storage = StorageImpl::allocate(data.size());
-        std::memcpy(storage->data(), data.c_str(), data.size());
+      [](const nb::handle& data) {
+        const Buffer source(data, PyBUF_SIMPLE);
+        const Storage storage = StorageImpl::allocate(source.size());
+        copy_bytes(storage->data(), source.data(), source.size());
         return serialize::bytes_of(storage);
       },
       "data"_a);
+  m.def("_storage_into_buffer", [](const Tensor& tensor, const nb::handle& buffer) {
+    const Buffer target(buffer, PyBUF_WRITABLE);
+    const Tensor bytes = serialize::bytes_of(tensor.storage()).cpu();
+    ANDON_CHECK_VALUE(target.size() == bytes.nbytes(),
+                      "storage: the buffer must have {} bytes, got {}", bytes.nbytes(),
+                      target.size());
+    copy_bytes(target.data(), bytes.data_ptr(), target.size());
+  });
+  m.def("_storage_part", [](const Tensor& tensor, size_t first, size_t last) {
+    const Storage& whole = tensor.storage();
+    ANDON_CHECK_INDEX(first <= last && last <= whole->nbytes(),
+                      "storage: the part must lie inside the {} bytes, got [{}, {})",
+                      whole->nbytes(), first, last);
+    whole->pin_address();
+    return serialize::bytes_of(StorageImpl::borrow(static_cast<char*>(whole->data()) + first,
+                                                   last - first, whole->device(),
+                                                   std::make_shared<Storage>(whole)));
+  });
 }
 
 }  // namespace andon::python

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "andon/core/parallel.h"
 #include "andon/generated/creation.h"
 #include "andon/generated/random.h"
 
@@ -11,9 +12,14 @@ namespace detail {
 
 void check_options(const DataLoaderOptions& options) {
   ANDON_CHECK_VALUE(options.batch_size() > 0, "DataLoader: batch_size must be positive, got 0");
-  if (options.workers() > 0) {
-    warn("DataLoader: andon has no workers, so batches load on this thread, in the same order");
-  }
+  ANDON_CHECK_VALUE(options.workers() <= static_cast<size_t>(kMaxThreads),
+                    "DataLoader: workers must be at most {}, got {}", kMaxThreads,
+                    options.workers());
+  ANDON_CHECK_VALUE(options.workers() == 0 || options.max_jobs() != size_t{0},
+                    "DataLoader: max_jobs must be positive, got 0");
+  const auto timeout = options.timeout().value_or(std::chrono::milliseconds(0));
+  ANDON_CHECK_VALUE(timeout.count() >= 0, "DataLoader: timeout must not be negative, got {} ms",
+                    timeout.count());
 }
 
 uint64_t draw_seed() { return empty({}, kInt64).random_().item<int64_t>(); }

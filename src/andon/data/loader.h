@@ -1,10 +1,13 @@
 // The loader: a dataset, an order and a batch size.
 #pragma once
 
+#include <chrono>
 #include <iterator>
 #include <memory>
+#include <type_traits>
 
 #include "andon/data/samplers.h"
+#include "andon/data/workers.h"
 #include "andon/nn/options.h"
 
 namespace andon::data {
@@ -13,8 +16,14 @@ struct DataLoaderOptions {
   DataLoaderOptions(size_t batch_size = 1) : batch_size_(batch_size) {}
 
   ANDON_ARG(size_t, batch_size);
-  /// Batches load on the calling thread, in order. Asking for workers gives a warning.
+  /// Threads that load ahead, each from a copy of the dataset. With 0, the caller's thread loads.
   ANDON_ARG(size_t, workers) = 0;
+  /// How many batches the workers may have in hand; by default two each.
+  ANDON_ARG(std::optional<size_t>, max_jobs);
+  /// How long to wait for the workers' next batch before throwing.
+  ANDON_ARG(std::optional<std::chrono::milliseconds>, timeout);
+  /// False hands over whichever batch is ready first.
+  ANDON_ARG(bool, enforce_ordering) = true;
   /// Leaves out a short last batch.
   ANDON_ARG(bool, drop_last) = false;
 };
@@ -64,12 +73,25 @@ class StatelessDataLoader {
   StatelessDataLoader(Dataset dataset, Sampler sampler, DataLoaderOptions options)
       : dataset_(std::move(dataset)), sampler_(std::move(sampler)), options_(options) {
     detail::check_options(options);
+    if constexpr (std::is_copy_constructible_v<Dataset>) {
+      copies_ = std::vector<Dataset>(options.workers(), dataset_);
+    } else {
+      ANDON_CHECK_VALUE(options.workers() == 0,
+                        "DataLoader: workers need a dataset that can be copied, got {} workers",
+                        options.workers());
+    }
   }
 
   Iterator begin() {
-    // Unused, but drawing it keeps the generator in step with a Python program's.
-    detail::draw_seed();
+    workers_.reset();
+    // Drawn without workers too, which keeps the generator in step with a Python program's.
+    const uint64_t seed = detail::draw_seed();
     sampler_.reset(std::nullopt);
+    is_sampler_done_ = false;
+    if (options_.workers() > 0) {
+      workers_ =
+          std::make_unique<detail::Workers>(options_.workers(), seed, options_.enforce_ordering());
+    }
     advance();
     return Iterator(this);
   }
@@ -77,17 +99,51 @@ class StatelessDataLoader {
   const DataLoaderOptions& options() const { return options_; }
 
  private:
+  std::optional<typename Sampler::BatchRequestType> next_request() {
+    if (is_sampler_done_) return std::nullopt;
+    auto request = sampler_.next(options_.batch_size());
+    is_sampler_done_ =
+        !request || (options_.drop_last() && request->size() < options_.batch_size());
+    if (is_sampler_done_) request.reset();
+    return request;
+  }
+
+  void prefetch() {
+    while (workers_->outstanding() < options_.max_jobs().value_or(2 * options_.workers())) {
+      auto request = next_request();
+      if (!request) return;
+      workers_->submit([copies = copies_.data(), indices = std::move(*request)](size_t worker) {
+        return std::make_shared<BatchType>(copies[worker].get_batch(indices));
+      });
+    }
+  }
+
   void advance() {
     batch_.reset();
-    const auto request = sampler_.next(options_.batch_size());
-    if (!request || (options_.drop_last() && request->size() < options_.batch_size())) return;
-    batch_.emplace(dataset_.get_batch(*request));
+    if (!workers_) {
+      if (const auto request = next_request()) batch_.emplace(dataset_.get_batch(*request));
+      return;
+    }
+    prefetch();
+    if (workers_->outstanding() == 0) {
+      workers_.reset();
+      return;
+    }
+    const auto& timeout = options_.timeout();
+    const auto batch =
+        workers_->take(timeout ? std::optional<int64_t>(timeout->count()) : std::nullopt);
+    batch_.emplace(std::move(*static_cast<BatchType*>(batch.get())));
+    prefetch();
   }
 
   Dataset dataset_;
   Sampler sampler_;
   DataLoaderOptions options_;
   std::optional<BatchType> batch_;
+  bool is_sampler_done_ = false;
+  std::vector<Dataset> copies_;
+  // After the copies, so that the threads end before what they read.
+  std::unique_ptr<detail::Workers> workers_;
 };
 
 template <class Dataset, class Sampler>

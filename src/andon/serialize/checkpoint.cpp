@@ -4,6 +4,7 @@
 #include <istream>
 #include <ostream>
 
+#include "andon/serialize/safetensors.h"
 #include "andon/serialize/value_pickle.h"
 
 namespace andon {
@@ -40,6 +41,7 @@ void save(const Value& value, std::ostream& stream) {
 }
 
 Value load(const std::string& path, std::optional<Device> device) {
+  if (path.ends_with(".safetensors")) return safetensors::load_file(path, device.value_or(kCPU));
   const auto source = serialize::file_source(path);
   return serialize::unpickle(*serialize::open_archive(*source), device);
 }

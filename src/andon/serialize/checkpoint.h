@@ -19,6 +19,7 @@ ANDON_API void save(const Value& value, std::ostream& stream);
 /// Reads a checkpoint of either format, checking it as it goes; no code from the file is run.
 /// Tensors go to `device`, or else to where they were saved from. An `OrderedDict` arrives as a
 /// dict, a `torch.Size` as a tuple, a set as a list and a `Parameter` as a tensor.
+/// A path that ends in ".safetensors" is read as such.
 ANDON_API Value load(const std::string& path, std::optional<Device> device = std::nullopt);
 /// The stream must be seekable, and is read from its current position.
 ANDON_API Value load(std::istream& stream, std::optional<Device> device = std::nullopt);

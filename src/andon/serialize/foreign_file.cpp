@@ -17,7 +17,8 @@ struct Signature {
 constexpr Signature kSignatures[] = {
     {0, "version https://git-lfs", "a Git LFS pointer. Fetch the real file with `git lfs pull`"},
     {0, "/annex/objects/", "a git-annex pointer. Fetch the real file with `git annex get`"},
-    {8, "{\"", "a safetensors file. Read it with the safetensors package"},
+    {8, "{\"", "a safetensors file. End its name in .safetensors, or use andon's safetensors API"},
+    {0, "PK\3\4", "a zip archive, as a checkpoint is. Read that with load, under another suffix"},
     {0, "\x1f\x8b", "compressed with gzip. Decompress it first"},
     {0, "BZh", "compressed with bzip2. Decompress it first"},
     {0, "\3757zXZ", "compressed with xz. Decompress it first"},
@@ -34,7 +35,9 @@ bool is_text(std::string_view head) {
   });
 }
 
-std::string describe(std::string_view head) {
+}  // namespace
+
+std::string describe_file(std::string_view head) {
   for (const auto& [offset, bytes, description] : kSignatures) {
     const bool matches = offset <= head.size() && head.substr(offset).starts_with(bytes);
     // Text can match a signature by accident, unless that is at the very start.
@@ -54,8 +57,6 @@ std::string describe(std::string_view head) {
   return format("{}, starting \"{}\"", kind, printable(head.substr(0, head.find('\n'))));
 }
 
-}  // namespace
-
 // The kinds of error are those that PyTorch raises for the same files.
 void refuse_foreign_file(const Source& source, std::string_view head) {
   ANDON_CHECK_AS(Eof, !head.empty(), "load: {} is empty", source.name());
@@ -69,7 +70,8 @@ void refuse_foreign_file(const Source& source, std::string_view head) {
               "load: {} is not a checkpoint: it is a plain pickle, without a checkpoint's magic "
               "number. If you trust it, read it with pickle.load",
               source.name());
-  ANDON_THROW(Unpickling, "load: {} is not a checkpoint: it is {}", source.name(), describe(head));
+  ANDON_THROW(Unpickling, "load: {} is not a checkpoint: it is {}", source.name(),
+              describe_file(head));
 }
 
 void refuse_foreign_zip(const Source& source, const ZipReader::Records& records) {

@@ -51,6 +51,21 @@ class StreamSource final : public Source {
   uint64_t size_ = 0;
 };
 
+class MemorySource final : public Source {
+ public:
+  explicit MemorySource(std::string_view bytes) : bytes_(bytes) {}
+
+  std::string name() const override { return "the data"; }
+  uint64_t size() const override { return bytes_.size(); }
+
+ private:
+  size_t read_some(uint64_t offset, void* data, size_t count) override {
+    return bytes_.copy(static_cast<char*>(data), count, offset);
+  }
+
+  std::string_view bytes_;
+};
+
 }  // namespace
 
 void Source::check_range(uint64_t offset, uint64_t count) const {
@@ -78,6 +93,10 @@ std::unique_ptr<Source> file_source(const std::string& path, bool mapped) {
 
 std::unique_ptr<Source> stream_source(std::istream& stream) {
   return std::make_unique<StreamSource>(stream);
+}
+
+std::unique_ptr<Source> memory_source(std::string_view bytes) {
+  return std::make_unique<MemorySource>(bytes);
 }
 
 }  // namespace andon::serialize

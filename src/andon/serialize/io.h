@@ -40,5 +40,7 @@ class ANDON_API Source {
 ANDON_API std::unique_ptr<Source> file_source(const std::string& path, bool mapped = false);
 /// From the stream's present position to its end. The stream is borrowed.
 ANDON_API std::unique_ptr<Source> stream_source(std::istream& stream);
+/// The bytes are borrowed.
+ANDON_API std::unique_ptr<Source> memory_source(std::string_view bytes);
 
 }  // namespace andon::serialize
