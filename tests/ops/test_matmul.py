@@ -21,7 +21,12 @@ OPS = [
         "mm",
         dtypes=NUMBERS,
         samples=[product(3, 4, 5), product(1, 7, 1), *(s.only(NUMBERS) for s in EMPTY)],
-        large=[product(131, 517, 203), product(3, 700, 515), product(700, 300, 2)],
+        large=[
+            product(131, 517, 203),
+            product(3, 700, 515),
+            product(700, 300, 2),
+            product(11, 261, 4203),
+        ],
         errors=[
             Raises(RuntimeError, T(2, 3), T(4, 5), match=r"mm: shapes \[2, 3\] and \[4, 5\]"),
             Raises(RuntimeError, T(3), T(3, 5), match="must be 2-D"),
@@ -177,7 +182,7 @@ def test_every_path_gives_the_exact_product_of_whole_numbers(shape, dtype):
 
 
 @pytest.mark.parametrize("layout", ["rows", "columns", "gaps"])
-@pytest.mark.parametrize("columns", [1, 3, 70])
+@pytest.mark.parametrize("columns", [1, 3, 70, 403])
 def test_a_row_has_the_same_bits_alone_and_in_any_batch(columns, layout):
     andon.manual_seed(0)
     x, bias = andon.randn(100, 4400), andon.randn(columns)

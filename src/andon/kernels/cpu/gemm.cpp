@@ -172,6 +172,13 @@ void multiply_serially(const Product<T>& p) {
     return tiles.multiply_few_rows(p.out, p.out_stride, p.a, p.b, p.rows, p.columns, p.depth,
                                    accumulate, bias);
   }
+  // Tiles walk down the columns of `b`, which is quick only while it lies in the cache.
+  if (tiles.stream_few_rows != nullptr && p.rows <= kFewRows && p.a.column_stride == 1 &&
+      p.b.column_stride == 1 && p.columns > 2 * tiles.panel_width &&
+      p.depth * p.columns > kChain * tiles.block_width) {
+    return tiles.stream_few_rows(p.out, p.out_stride, p.a, p.b, p.rows, p.columns, p.depth,
+                                 accumulate, bias);
+  }
   multiply_in_blocks(p, accumulate, bias);
 }
 

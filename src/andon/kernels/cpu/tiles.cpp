@@ -42,6 +42,16 @@ HWY_INLINE void store_up_to(Vec<T> value, T* target, int64_t count) {
   count >= Vec<T>::kLanes ? value.store(target) : value.store(target, count);
 }
 
+// Into the second-level cache, which can have many more lines under way than the first.
+template <class T>
+HWY_INLINE void fetch_from_memory(const T* data) {
+#if HWY_ARCH_X86
+  _mm_prefetch(reinterpret_cast<const char*>(data), _MM_HINT_T1);
+#else
+  hwy::Prefetch(data);
+#endif
+}
+
 template <class T, bool kLanewise, int kRows, int kVectors>
 void multiply_tile(const Block<T>& block, int64_t row, int64_t column, const T* b) {
   using V = Vec<T>;
@@ -192,6 +202,15 @@ HWY_INLINE void load_across(Vec<T> (&square)[Vec<T>::kLanes], const T* run, int6
   transpose_square(square);
 }
 
+// Stores the vector at `column` of a row, added to what is there or else to the bias.
+template <class T>
+HWY_INLINE void finish_chain(T* row, Vec<T> sum, int64_t column, int64_t columns, bool accumulate,
+                             const T* bias) {
+  const T* const start = accumulate ? row : bias;
+  if (start != nullptr) sum = load_up_to(start + column, columns - column) + sum;
+  store_up_to(sum, row + column, columns - column);
+}
+
 template <class T>
 void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
                        int64_t columns, int64_t depth, bool accumulate, const T* bias) {
@@ -199,6 +218,8 @@ void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t
   constexpr int64_t kLanes = V::kLanes;
   // Two vectors of columns take turns, so that a single row still has two chains in flight.
   constexpr int64_t kGroups = 2;
+  // The processor does not follow so many streams by itself.
+  const int64_t ahead = std::min<int64_t>(depth, (32 << 10) / (kGroups * kLanes * sizeof(T)));
   for (int64_t column = 0; column < columns; column += kGroups * kLanes) {
     const int64_t groups = std::min(kGroups, ceil_div(columns - column, kLanes));
     for (int64_t start = 0; start < depth; start += kChain) {
@@ -207,6 +228,13 @@ void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t
       for (int64_t k = start; k < end; k += kLanes) {
         for (int64_t g = 0; g < groups; ++g) {
           const int64_t first = column + g * kLanes;
+          const bool wraps = k + ahead >= depth;
+          const int64_t later_column = wraps ? first + kGroups * kLanes : first;
+          if (later_column + kLanes <= columns && k * sizeof(T) % 64 == 0) {
+            const T* later = b.from(k + ahead - (wraps ? depth : 0), later_column).data;
+            HWY_UNROLL(16)
+            for (int i = 0; i < kLanes; ++i, later += b.column_stride) fetch_from_memory(later);
+          }
           V square[kLanes];
           load_across(square, b.from(k, first).data, b.column_stride, columns - first, end - k);
           const T* left = a.data + k;
@@ -228,14 +256,65 @@ void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t
       for (int64_t g = 0; g < groups; ++g) {
         const int64_t first = column + g * kLanes;
         for (int64_t i = 0; i < rows; ++i) {
-          T* const out = c + i * c_stride + first;
-          V sum = sums[g][i];
-          if (accumulate || start > 0) {
-            sum = load_up_to(out, columns - first) + sum;
-          } else if (bias != nullptr) {
-            sum = load_up_to(bias + first, columns - first) + sum;
-          }
-          store_up_to(sum, out, columns - first);
+          finish_chain(c + i * c_stride, sums[g][i], first, columns, accumulate || start > 0, bias);
+        }
+      }
+    }
+  }
+}
+
+// Adds `kSteps` rows of `b` to chains that wait in `sums`, and fetches the rows `ahead` elements
+// on.
+template <class T, int kSteps>
+void extend_chains(T* sums, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t columns,
+                   int64_t ahead) {
+  using V = Vec<T>;
+  for (int64_t j = 0; j < columns; j += V::kLanes) {
+    V right[kSteps];
+    const T* from = b.data + j;
+    HWY_UNROLL(8)
+    for (int k = 0; k < kSteps; ++k, from += b.row_stride) {
+      if (j * sizeof(T) % 64 == 0) fetch_from_memory(from + ahead);
+      right[k] = load_up_to(from, columns - j);
+    }
+    const T* left = a.data;
+    for (int64_t i = 0; i < rows; ++i, left += a.row_stride, sums += V::kLanes) {
+      V sum = V::load(sums);
+      HWY_UNROLL(8)
+      for (int k = 0; k < kSteps; ++k) sum = fma(V(left[k]), right[k], sum);
+      sum.store(sums);
+    }
+  }
+}
+
+template <class T>
+void stream_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
+                     int64_t columns, int64_t depth, bool accumulate, const T* bias) {
+  using V = Vec<T>;
+  constexpr int64_t kLanes = V::kLanes;
+  constexpr int64_t kSteps = 8;
+  // Half of the first-level cache.
+  constexpr int64_t kSums = (16 << 10) / sizeof(T);
+  HWY_ALIGN T sums[kSums];
+  const int64_t widest = kSums / rows / kLanes * kLanes;
+  const int64_t piece = round_up(ceil_div(columns, ceil_div(columns, widest)), kLanes);
+  const int64_t rows_ahead = round_up(ceil_div(64 << 10, piece * sizeof(T)), kSteps);
+  for (int64_t column = 0; column < columns; column += piece) {
+    const int64_t width = std::min(piece, columns - column);
+    for (int64_t start = 0; start < depth; start += kChain) {
+      std::fill_n(sums, rows * piece, T{0});
+      const int64_t end = std::min(depth, start + kChain);
+      int64_t k = start;
+      for (; k + kSteps <= end; k += kSteps) {
+        const int64_t ahead = k + kSteps + rows_ahead <= depth ? rows_ahead * b.row_stride : 0;
+        extend_chains<T, kSteps>(sums, a.from(0, k), b.from(k, column), rows, width, ahead);
+      }
+      for (; k < end; ++k)
+        extend_chains<T, 1>(sums, a.from(0, k), b.from(k, column), rows, width, 0);
+      const T* sum = sums;
+      for (int64_t j = column; j < column + width; j += kLanes) {
+        for (int64_t i = 0; i < rows; ++i, sum += kLanes) {
+          finish_chain(c + i * c_stride, V::load(sum), j, columns, accumulate || start > 0, bias);
         }
       }
     }
@@ -323,6 +402,7 @@ constexpr TileKernels<T> kKernels = {
     .multiply_lanewise = multiply<T, true>,
     .multiply_along_rows = multiply_along_rows<T>,
     .multiply_few_rows = multiply_few_rows<T>,
+    .stream_few_rows = stream_few_rows<T>,
     .dot = dot<T>,
     .copy = copy<T>,
     .pack = pack<T>,

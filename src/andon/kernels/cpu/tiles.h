@@ -75,6 +75,9 @@ struct TileKernels {
   /// Adds to `c` or `bias` as a `Block` does. Null for integers.
   void (*multiply_few_rows)(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
                             int64_t columns, int64_t depth, bool accumulate, const T* bias);
+  /// The same for a `b` with contiguous rows, which it reads in order: memory is fastest that way.
+  void (*stream_few_rows)(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t rows,
+                          int64_t columns, int64_t depth, bool accumulate, const T* bias);
   /// The product of one contiguous row and one contiguous column. Null for integers.
   T (*dot)(const T* a, const T* b, int64_t depth);
 

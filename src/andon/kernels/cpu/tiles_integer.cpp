@@ -49,6 +49,7 @@ const TileKernels<T>& tile_kernels(TypeTag<T> /*type*/) {
       .multiply_lanewise = multiply<true>,
       .multiply_along_rows = nullptr,
       .multiply_few_rows = nullptr,
+      .stream_few_rows = nullptr,
       .dot = nullptr,
       .copy = copy,
       .pack = copy,
