@@ -1,10 +1,16 @@
 """Every layer against PyTorch's, from one seed: starting values, repr, results and gradients."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from layer_tables import all_cases, exercise
+from layer_tables._digests import digests
 
 import andon
+from harness.same_bits import usable_instruction_sets
 
 CASES = all_cases()
 
@@ -28,6 +34,18 @@ def test_layer_repeats_from_a_seed_and_stays_finite(name, inputs, args, kwargs):
     _, second = exercise(andon, name, inputs, args, kwargs)
     for key, value in first.items():
         assert np.isfinite(value).all() and value.tobytes() == second[key].tobytes(), key
+
+
+def test_layers_have_the_same_bits_on_every_instruction_set_and_thread_count():
+    expected = list(digests())
+    for threads, isa in zip((1, 3, 2), usable_instruction_sets(), strict=False):
+        settings = {"ANDON_CPU_ISA": isa, "OMP_NUM_THREADS": str(threads)}
+        lines = subprocess.check_output(
+            [sys.executable, "-m", "layer_tables._digests"],
+            env=os.environ | settings | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            text=True,
+        ).splitlines()
+        assert lines == expected, isa
 
 
 def test_every_layer_is_in_the_table():

@@ -23,10 +23,10 @@ def case(name, inputs, *args, **kwargs):
 
 
 def all_cases():
-    tables = (
-        importlib.import_module(f".{m.name}", __name__) for m in pkgutil.iter_modules(__path__)
-    )
-    return [entry for table in tables for entry in table.CASES]
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    return [
+        entry for name in names for entry in importlib.import_module(f".{name}", __name__).CASES
+    ]
 
 
 def tensors_in(lib, value):
