@@ -7,6 +7,8 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from typing import TYPE_CHECKING, Any
 
 from ._C import (
+    DisableTorchFunction as DisableTorchFunction,
+    DisableTorchFunctionSubclass as DisableTorchFunctionSubclass,
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     can_cast as can_cast,
     get_default_dtype as get_default_dtype,
@@ -63,6 +65,7 @@ from ._legacy_tensors import (
     ShortTensor as ShortTensor,
     set_default_tensor_type as set_default_tensor_type,
 )
+from . import _overridable
 from ._tensor import Tensor as Tensor
 from ._types import (
     OutOfMemoryError as OutOfMemoryError,
@@ -101,6 +104,7 @@ if TYPE_CHECKING:
         linalg as linalg,
         nn as nn,
         optim as optim,
+        overrides as overrides,
         return_types as return_types,
         serialization as serialization,
         storage as storage,
@@ -115,6 +119,19 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 newaxis = None
+
+_overridable.make_members_overridable(Tensor)
+_overridable.make_functions_overridable(
+    __name__,
+    # These compute nothing from a tensor, or must work on the object itself.
+    unseen="""
+        broadcast_shapes compile from_dlpack from_numpy frombuffer get_default_device
+        get_num_interop_threads get_rng_state initial_seed is_tensor manual_seed seed
+        set_default_device set_default_tensor_type set_num_interop_threads set_printoptions
+        set_rng_state to_dlpack
+    """.split(),  # noqa: SIM905
+    modes_only=("as_tensor", "asarray", "tensor"),
+)
 
 # Loaded on first use, which keeps `import andon` quick.
 _LAZY_MODULES = "_utils accelerator amp backends cpu cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"

@@ -23,16 +23,29 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
     # NumPy then leaves `array + tensor` to the tensor.
     __array_priority__ = 1000
 
-    layout = _types.strided
-    is_sparse = is_quantized = is_meta = is_nested = is_mkldnn = False
-
     def __new__(cls, *args: Any, device: _types.device | str | None = None) -> Self:
         """The old constructor: `Tensor(2, 3)` is uninitialised, and `Tensor([2, 3])` has values."""
         from ._creation import legacy_new
 
-        keeps_dtype = len(args) == 1 and isinstance(args[0], Tensor)
-        dtype = args[0].dtype if keeps_dtype else _C.get_default_dtype()
-        return legacy_new(args, dtype, device).as_subclass(cls)
+        with _C.DisableTorchFunction():
+            keeps_dtype = len(args) == 1 and isinstance(args[0], Tensor)
+            dtype = args[0].dtype if keeps_dtype else _C.get_default_dtype()
+            return _C._as_subclass(legacy_new(args, dtype, device), cls)
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        func: Callable[..., Any],
+        types: Sequence[builtins.type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        """Runs `func` as for plain tensors, and makes the tensors that it returns of this class."""
+        for other in types:
+            if not issubclass(cls, other):
+                return NotImplemented
+        result = _C._disabled_torch_function_impl(func, types, args, kwargs)
+        return result if cls is Tensor or func in NOWRAP_FUNCTIONS else _as_class(result, cls)
 
     def as_subclass(self, cls: builtins.type[Any]) -> Any:
         """The same memory and history, as an instance of `cls`."""
@@ -300,8 +313,30 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
         copy: Self = self._make_subclass(builtins.type(self), data, self.requires_grad)
         memo[id(self)] = copy
         copy.grad = deepcopy(self.grad, memo)
-        copy.__dict__.update(deepcopy(self.__dict__, memo))
+        # With the slots of a subclass, if it has any.
+        state: Any = deepcopy(object.__getstate__(self), memo)
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        copy.__dict__.update(attributes or {})
+        for name, value in slots.items():
+            setattr(copy, name, value)
         return copy
 
+
+def _as_class(value: Any, cls: type[Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        return value if isinstance(value, cls) else value.as_subclass(cls)
+    if not isinstance(value, tuple | list):
+        return value
+    items = [_as_class(item, cls) for item in value]
+    if all(new is old for new, old in zip(items, value, strict=True)):
+        return value
+    # A named tuple's own constructor takes the items one by one.
+    return getattr(value, "_make", type(value))(items)
+
+
+#: These give a tensor that exists already, and whose identity matters.
+NOWRAP_FUNCTIONS = frozenset(
+    vars(_C.TensorBase)[name].__get__ for name in ("grad", "_grad", "_base")
+)
 
 _C._set_tensor_class(Tensor)

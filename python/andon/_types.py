@@ -97,8 +97,8 @@ class device:
         if index is not None:
             text += f":{index}"
         self._type, colon, number = text.partition(":")
-        if self._type not in ("cpu", "cuda"):
-            raise RuntimeError(f"device: the type must be cpu or cuda, got {text!r}")
+        if self._type not in ("cpu", "cuda", "meta"):
+            raise RuntimeError(f"device: the type must be cpu, cuda or meta, got {text!r}")
         if colon and not (number.isascii() and number.isdigit()):
             raise RuntimeError(f"device: there may be one index, not negative, got {text!r}")
         self._index = int(number) if colon else None

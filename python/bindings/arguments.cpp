@@ -131,6 +131,7 @@ bool Arguments::bind(const Overload& overload, const Call& call, std::string* wh
     } else if (name == "out" && overload.self_index < 0 &&
                (overload.op->call_out != nullptr || object == Py_None)) {
       if (object != Py_None) out_ = object;
+      met_subclass_ |= may_override(object);
     } else {
       return refuse(why, "there is no argument '{}'", name);
     }
@@ -176,16 +177,18 @@ bool Arguments::match(const Overload& overload, const Call& call, bool lenient, 
   return true;
 }
 
-std::optional<Scalar> Arguments::number_from(PyObject* object) const {
-  if (!is_tensor(object)) return as_number(object);
+std::optional<Scalar> Arguments::number_from(PyObject* object) {
+  if (!meets_tensor(object)) return as_number(object);
   const Tensor& tensor = unwrap(object);
   // Its gradient would be lost.
   if (!lenient_ || tensor.dim() != 0 || tensor.requires_grad()) return std::nullopt;
   return tensor.item();
 }
 
-std::optional<int64_t> Arguments::integer_from(PyObject* object) const {
-  if (PyLong_CheckExact(object) || !is_tensor(object)) return as_integer(object);
+std::optional<int64_t> Arguments::integer_from(PyObject* object) {
+  if (PyLong_CheckExact(object)) return as_integer(object);
+  if (!meets_tensor(object))
+    return PyIndex_Check(object) == 0 || overrides(object) ? std::nullopt : as_integer(object);
   const Tensor& tensor = unwrap(object);
   if (!lenient_ || tensor.numel() != 1 || !is_integer(tensor.dtype())) return std::nullopt;
   return tensor.item().toLong();
@@ -229,7 +232,7 @@ bool Arguments::convert_tensors(const Parameter& parameter, PyObject* object, Ar
   int64_t total = 0;
   for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
     PyObject* item = PySequence_Fast_GET_ITEM(object, i);
-    if (is_tensor(item)) {
+    if (meets_tensor(item)) {
       total += std::min(list.emplace_back(unwrap(item)).numel(), ReleaseGilFor::kLargeWork);
     } else if (item == Py_None && parameter.type == ValueType::OptionalTensorList) {
       list.emplace_back();
@@ -245,7 +248,7 @@ bool Arguments::convert_tensors(const Parameter& parameter, PyObject* object, Ar
 bool Arguments::convert(const Parameter& parameter, PyObject* object, Argument& value) {
   switch (parameter.type) {
     case ValueType::Tensor: {
-      if (is_tensor(object)) {
+      if (meets_tensor(object)) {
         value.tensor = &unwrap(object);
         add_work(value.tensor->numel());
         return true;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "andon/ops/registry.h"
-#include "objects.h"
+#include "overrides.h"
 
 namespace andon::python {
 
@@ -32,14 +32,6 @@ struct Overload {
   mutable PyObject* result_type = nullptr;
 };
 
-/// The arguments as Python passes them to a fast call.
-struct Call {
-  PyObject* self;
-  PyObject* const* args;
-  size_t count;
-  PyObject* names;
-};
-
 class Arguments {
  public:
   /// `lenient` also lets a tensor of one element stand for a number, and the reverse where the op
@@ -52,6 +44,8 @@ class Arguments {
   PyObject* out() const { return out_; }
   /// Roughly the number of elements that the call touches.
   int64_t work() const { return work_; }
+  /// Whether a matching call may hold an override. Other tensor-like objects match nothing.
+  bool met_subclass() const { return met_subclass_; }
 
  private:
   bool bind(const Overload& overload, const Call& call, std::string* why);
@@ -59,8 +53,14 @@ class Arguments {
   bool convert_integers(const Parameter& parameter, PyObject* const* items, size_t count);
   bool convert_reals(PyObject* object, Argument& value);
   bool convert_tensors(const Parameter& parameter, PyObject* object, Argument& value);
-  std::optional<Scalar> number_from(PyObject* object) const;
-  std::optional<int64_t> integer_from(PyObject* object) const;
+  std::optional<Scalar> number_from(PyObject* object);
+  std::optional<int64_t> integer_from(PyObject* object);
+  bool meets_tensor(PyObject* object) {
+    if (is_plain_tensor(object)) return true;
+    if (!PyObject_TypeCheck(object, tensor_base_type)) return false;
+    met_subclass_ = true;
+    return true;
+  }
   void add_work(int64_t elements) { work_ = std::max(work_, elements); }
 
   std::array<Argument, kMaxParameters> values_;
@@ -73,6 +73,7 @@ class Arguments {
   int64_t work_ = 0;
   bool lenient_ = false;
   bool takes_numbers_ = false;
+  bool met_subclass_ = false;
 };
 
 /// The name that Python knows a parameter by.

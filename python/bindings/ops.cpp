@@ -14,6 +14,9 @@ struct Callable {
   PyMethodDef definition;
   std::vector<Overload> overloads;
   std::string doc;
+  bool is_method;
+  /// What Python calls, and what `__torch_function__` is given as `func`.
+  PyObject* object;
 };
 
 // Python passes a C function no context, so each callable needs a function of its own.
@@ -119,17 +122,31 @@ PyObject* run(const Overload& overload, const Arguments& arguments) {
   }
 }
 
+PyObject* offer(const Callable& callable, Call call) {
+  // A function's `self` is its module.
+  if (!callable.is_method) call.self = nullptr;
+  return try_override(callable.object, call);
+}
+
 ANDON_NOINLINE PyObject* dispatch(PyObject* self, PyObject* const* args, Py_ssize_t count,
                                   PyObject* names, size_t index) {
   return guarded([&] {
     const Callable& callable = *callables[index];
     const Call call{self, args, static_cast<size_t>(count), names};
+    // Only a mode makes every call suspect. Otherwise it is the parser that notices an override.
+    const bool offered = watchers != 0;
+    if (PyObject* result = offered ? offer(callable, call) : nullptr) return result;
     Arguments arguments;
     for (const bool lenient : {false, true}) {
       for (const Overload& overload : callable.overloads) {
-        if (arguments.match(overload, call, lenient)) return run(overload, arguments);
+        if (!arguments.match(overload, call, lenient)) continue;
+        if (arguments.met_subclass() && !offered) {
+          if (PyObject* result = offer(callable, call)) return result;
+        }
+        return run(overload, arguments);
       }
     }
+    if (PyObject* result = offered ? nullptr : offer(callable, call)) return result;
     fail_to_match(callable, call);
   });
 }
@@ -144,15 +161,17 @@ constexpr auto make_entries(std::index_sequence<kIndices...> /*indices*/) {
   return std::array<decltype(&entry<0>), kMaxCallables>{entry<kIndices>...};
 }
 
-PyMethodDef* define(const std::vector<const Operator*>& overloads, bool as_method_of_tensor) {
+// A function of `module`, or a method if that is null. The result is borrowed, and lives for good.
+PyObject* define(const std::vector<const Operator*>& overloads, PyObject* module) {
   static constexpr auto kEntries = make_entries(std::make_index_sequence<kMaxCallables>());
   // Never destroyed: Python keeps pointers to the definitions.
   static auto* const all = new std::deque<Callable>;
   const size_t index = all->size();
   ANDON_CHECK(index < kMaxCallables, "there are more than kMaxCallables = {} ops", kMaxCallables);
   Callable& callable = all->emplace_back();
+  callable.is_method = module == nullptr;
   for (const Operator* op : overloads) {
-    callable.overloads.emplace_back(*op, as_method_of_tensor);
+    callable.overloads.emplace_back(*op, callable.is_method);
     callable.doc.append(op->name).append(op->signature).append("\n");
   }
   for (size_t i = 0; i < overloads.size(); ++i) {
@@ -163,7 +182,12 @@ PyMethodDef* define(const std::vector<const Operator*>& overloads, bool as_metho
   callable.definition = {overloads[0]->name, as_method(kEntries[index]),
                          METH_FASTCALL | METH_KEYWORDS, callable.doc.c_str()};
   callables[index] = &callable;
-  return &callable.definition;
+  callable.object =
+      Owned(callable.is_method ? PyDescr_NewMethod(tensor_base_type, &callable.definition)
+                               : PyCFunction_NewEx(&callable.definition, module,
+                                                   Owned(PyModule_GetNameObject(module)).get()))
+          .release();
+  return callable.object;
 }
 
 void add_attribute(PyObject* target, const char* name, PyObject* value) {
@@ -177,22 +201,21 @@ void define_ops(PyObject* all, PyObject* functions) {
   for (const ArrayRef<Operator> family : operator_table()) {
     for (const Operator& op : family) by_name[op.name].push_back(&op);
   }
-  const Owned module_name(PyModule_GetNameObject(all));
   const Owned exported(PyList_New(0));
   for (auto& [name, overloads] : by_name) {
-    const Owned function(PyCFunction_NewEx(define(overloads, false), all, module_name.get()));
-    add_attribute(all, name.data(), function.get());
+    PyObject* function = define(overloads, all);
+    add_attribute(all, name.data(), function);
     if (std::ranges::any_of(
             overloads, [](const Operator* op) { return (op->flags & Operator::kFunction) != 0; })) {
-      add_attribute(functions, name.data(), function.get());
+      add_attribute(functions, name.data(), function);
       if (PyList_Append(exported.get(), Owned(PyUnicode_FromString(name.data())).get()) != 0)
         throw_python_error();
     }
     std::erase_if(overloads,
                   [](const Operator* op) { return (op->flags & Operator::kMethod) == 0; });
     if (overloads.empty()) continue;
-    const Owned method(PyDescr_NewMethod(tensor_base_type, define(overloads, true)));
-    add_attribute(reinterpret_cast<PyObject*>(tensor_base_type), name.data(), method.get());
+    add_attribute(reinterpret_cast<PyObject*>(tensor_base_type), name.data(),
+                  define(overloads, nullptr));
   }
   add_attribute(functions, "__all__", exported.get());
 }

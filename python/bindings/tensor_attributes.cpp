@@ -1,6 +1,9 @@
 // The properties and methods of a tensor that are not ops.
+#include <array>
+
 #include "andon/autograd/variable.h"
 #include "andon/core/make_tensor.h"
+#include "overrides.h"
 #include "parts.h"
 
 namespace andon::python {
@@ -68,8 +71,17 @@ int64_t dim_argument(const char* op, PyObject* dim) {
   return *value;
 }
 
+// For a method with one optional argument.
+PyObject* offer(const char* method, PyObject* self, PyObject* const* args, Py_ssize_t count,
+                PyObject* names) {
+  if (!is_watched(self) && names == nullptr && (count == 0 || !may_override(args[0])))
+    return nullptr;
+  return try_override_method(method, {self, args, static_cast<size_t>(count), names});
+}
+
 PyObject* size(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
+    if (PyObject* result = offer("size", self, args, count, names)) return result;
     PyObject* dim = optional_argument("size", "dim", args, count, names);
     return dim != nullptr ? wrap(unwrap(self).size(dim_argument("size", dim)))
                           : wrap_size(unwrap(self).sizes());
@@ -78,6 +90,7 @@ PyObject* size(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject
 
 PyObject* stride(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
+    if (PyObject* result = offer("stride", self, args, count, names)) return result;
     PyObject* dim = optional_argument("stride", "dim", args, count, names);
     return dim != nullptr ? wrap(unwrap(self).stride(dim_argument("stride", dim)))
                           : wrap_tuple(unwrap(self).strides());
@@ -86,6 +99,7 @@ PyObject* stride(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObje
 
 PyObject* is_contiguous(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
+    if (PyObject* result = offer("is_contiguous", self, args, count, names)) return result;
     PyObject* given = optional_argument("is_contiguous", "memory_format", args, count, names);
     if (given == nullptr) return wrap(unwrap(self).is_contiguous());
     const std::optional<MemoryFormat> format = as_memory_format(given);
@@ -106,6 +120,7 @@ PyObject* nested_list(const Tensor& tensor, int64_t dim, const char* data) {
 
 PyObject* tolist(PyObject* self, PyObject* /*unused*/) {
   return guarded([&] {
+    if (PyObject* result = try_override_method("tolist", self)) return result;
     const Tensor values = unwrap(self).cpu();
     return nested_list(values, 0, static_cast<const char*>(values.data_ptr()));
   });
@@ -113,6 +128,7 @@ PyObject* tolist(PyObject* self, PyObject* /*unused*/) {
 
 PyObject* retain_grad(PyObject* self, PyObject* /*unused*/) {
   return guarded([&] {
+    if (PyObject* result = try_override_method("retain_grad", self)) return result;
     unwrap(self).retain_grad();
     return Py_NewRef(Py_None);
   });
@@ -135,26 +151,88 @@ PyObject* make_subclass(PyObject* /*unused*/, PyObject* args, PyObject* kwargs) 
   });
 }
 
+// For the kinds of tensor that andon lacks.
+PyObject* get_false(PyObject* /*self*/, void* /*closure*/) { Py_RETURN_FALSE; }
+
+PyObject* get_layout(PyObject* /*self*/, void* /*closure*/) {
+  return guarded([] {
+    static PyObject* const strided =
+        Owned(PyObject_GetAttrString(Owned(PyImport_ImportModule("andon._types")).get(), "strided"))
+            .release();
+    return Py_NewRef(strided);
+  });
+}
+
+// For a property, `func` is a method of its descriptor, such as `Tensor.shape.__get__`.
+PyObject* offer_access(const PyGetSetDef& property, const char* access, const Call& call) {
+  const Handlers handlers(call);
+  if (handlers.empty()) return nullptr;
+  const Owned func(PyObject_GetAttrString(Owned(tensor_member(property.name)).get(), access));
+  return handlers.handle(func.get(), call);
+}
+
+ANDON_NOINLINE PyObject* get_watched(PyObject* self, const PyGetSetDef& property) {
+  return guarded([&] {
+    PyObject* result = offer_access(property, "__get__", {self, nullptr, 0, nullptr});
+    return result != nullptr ? result : property.get(self, nullptr);
+  });
+}
+
+PyObject* get_property(PyObject* self, void* closure) {
+  const auto& property = *static_cast<const PyGetSetDef*>(closure);
+  return is_watched(self) ? get_watched(self, property) : property.get(self, nullptr);
+}
+
+int set_property(PyObject* self, PyObject* value, void* closure) {
+  const auto& property = *static_cast<const PyGetSetDef*>(closure);
+  if (!is_watched(self)) return property.set(self, value, nullptr);
+  return guarded([&] {
+    PyObject* result = value != nullptr
+                           ? offer_access(property, "__set__", {self, &value, 1, nullptr})
+                           : offer_access(property, "__delete__", {self, nullptr, 0, nullptr});
+    if (result == nullptr) return property.set(self, value, nullptr);
+    Py_DECREF(result);
+    return 0;
+  });
+}
+
 }  // namespace
 
-// A getter, or a method without arguments, that returns `expression` of the tensor `self`.
+// A getter, and a method without arguments, that return `expression` of the tensor `self`.
 #define ANDON_READ(expression)                                       \
-  [](PyObject* object, auto* /*unused*/) {                           \
+  [](PyObject* object, void* /*closure*/) {                          \
     return guarded([&self = unwrap(object)] { return expression; }); \
+  }
+#define ANDON_QUERY(name, expression, doc)                        \
+  PyMethodDef {                                                   \
+    name,                                                         \
+        [](PyObject* object, PyObject* /*unused*/) {              \
+          return guarded([&, &self = unwrap(object)] {            \
+            PyObject* result = try_override_method(name, object); \
+            return result != nullptr ? result : wrap(expression); \
+          });                                                     \
+        },                                                        \
+        METH_NOARGS, doc                                          \
   }
 
 PyGetSetDef* tensor_properties() {
-  static PyGetSetDef all[] = {
-      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+  static PyGetSetDef direct[] = {
       {"shape", ANDON_READ(wrap_size(self.sizes())), nullptr, "The size of each dim.", nullptr},
       {"ndim", ANDON_READ(wrap(self.dim())), nullptr, "The number of dims.", nullptr},
       {"dtype", ANDON_READ(wrap(self.dtype())), nullptr, "The type of the elements.", nullptr},
       {"device", ANDON_READ(wrap(self.device())), nullptr, "Where the memory lives.", nullptr},
       {"is_cpu", ANDON_READ(wrap(self.is_cpu())), nullptr, nullptr, nullptr},
       {"is_cuda", ANDON_READ(wrap(self.is_cuda())), nullptr, nullptr, nullptr},
+      {"is_meta", get_false, nullptr, nullptr, nullptr},
+      {"is_mkldnn", get_false, nullptr, nullptr, nullptr},
+      {"is_nested", get_false, nullptr, nullptr, nullptr},
+      {"is_quantized", get_false, nullptr, nullptr, nullptr},
+      {"is_sparse", get_false, nullptr, nullptr, nullptr},
+      {"layout", get_layout, nullptr, "How the elements are arranged: always `strided`.", nullptr},
       {"requires_grad", ANDON_READ(wrap(self.requires_grad())), set_requires_grad,
        "Whether ops on it are recorded.", nullptr},
       {"grad", get_grad, set_grad, "What backward passes have added up, or None.", nullptr},
+      {"_grad", get_grad, set_grad, nullptr, nullptr},
       {"data", ANDON_READ(wrap(self.data())), set_data, "The same memory, unseen by autograd.",
        nullptr},
       {"is_leaf", ANDON_READ(wrap(self.is_leaf())), nullptr, "True unless a recorded op made it.",
@@ -165,9 +243,15 @@ PyGetSetDef* tensor_properties() {
        "The tensor that this is a view of, or None.", nullptr},
       {"_version", ANDON_READ(wrap(self._version())), nullptr, "The number of in-place writes.",
        nullptr},
-      {},
   };
-  return all;
+  static std::array<PyGetSetDef, std::size(direct) + 2> all = {
+      {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}}};
+  for (size_t i = 0; i < std::size(direct); ++i) {
+    PyGetSetDef& property = direct[i];
+    all[i + 1] = {property.name, get_property, property.set != nullptr ? set_property : nullptr,
+                  property.doc, &property};
+  }
+  return all.data();
 }
 
 PyMethodDef* tensor_methods() {
@@ -177,21 +261,18 @@ PyMethodDef* tensor_methods() {
       {"stride", as_method(stride), kFast, "The strides in elements, or that of one dim."},
       {"is_contiguous", as_method(is_contiguous), kFast,
        "Whether the elements lie in order without gaps."},
-      {"dim", ANDON_READ(wrap(self.dim())), METH_NOARGS, "The number of dims."},
-      {"numel", ANDON_READ(wrap(self.numel())), METH_NOARGS, "The number of elements."},
-      {"element_size", ANDON_READ(wrap(self.element_size())), METH_NOARGS, "Bytes per element."},
-      {"storage_offset", ANDON_READ(wrap(self.storage_offset())), METH_NOARGS,
-       "Elements before the first."},
-      {"data_ptr",
-       ANDON_READ(wrap(self.numel() > 0 ? reinterpret_cast<uintptr_t>(self.data_ptr()) : 0)),
-       METH_NOARGS, "The address of the first element."},
-      {"is_floating_point", ANDON_READ(wrap(self.is_floating_point())), METH_NOARGS, nullptr},
-      {"is_complex", ANDON_READ(wrap(self.is_complex())), METH_NOARGS, nullptr},
-      {"is_signed", ANDON_READ(wrap(self.is_signed())), METH_NOARGS, nullptr},
-      {"is_inference", ANDON_READ(wrap(self.is_inference())), METH_NOARGS,
-       "Whether it was made under inference_mode."},
-      {"_is_view", ANDON_READ(wrap(self.is_view())), METH_NOARGS, nullptr},
-      {"item", ANDON_READ(wrap(self.item())), METH_NOARGS, "The only element, as a Python number."},
+      ANDON_QUERY("dim", self.dim(), "The number of dims."),
+      ANDON_QUERY("numel", self.numel(), "The number of elements."),
+      ANDON_QUERY("element_size", self.element_size(), "Bytes per element."),
+      ANDON_QUERY("storage_offset", self.storage_offset(), "Elements before the first."),
+      ANDON_QUERY("data_ptr", self.numel() > 0 ? reinterpret_cast<uintptr_t>(self.data_ptr()) : 0,
+                  "The address of the first element."),
+      ANDON_QUERY("is_floating_point", self.is_floating_point(), nullptr),
+      ANDON_QUERY("is_complex", self.is_complex(), nullptr),
+      ANDON_QUERY("is_signed", self.is_signed(), nullptr),
+      ANDON_QUERY("is_inference", self.is_inference(), "Whether it was made under inference_mode."),
+      ANDON_QUERY("_is_view", self.is_view(), nullptr),
+      ANDON_QUERY("item", self.item(), "The only element, as a Python number."),
       {"tolist", tolist, METH_NOARGS, "The elements, as nested lists."},
       {"retain_grad", retain_grad, METH_NOARGS,
        "Makes backward fill in `.grad`, although this is not a leaf."},

@@ -1,5 +1,8 @@
 // Reads what stands between Python's brackets.
+#include <array>
+
 #include "andon/ops/subscript.h"
+#include "overrides.h"
 #include "parts.h"
 
 namespace andon::python {
@@ -77,6 +80,10 @@ struct Key {
 
 PyObject* get_item(PyObject* self, PyObject* subscript) {
   return guarded([&] {
+    if (is_watched(self) || may_override(subscript)) {
+      if (PyObject* result = try_override_method("__getitem__", {self, &subscript, 1, nullptr}))
+        return result;
+    }
     const Tensor& tensor = unwrap(self);
     if (PyLong_CheckExact(subscript)) return wrap(tensor.select(0, parse_item(subscript).integer));
     const Key key(subscript);
@@ -90,6 +97,13 @@ PyObject* get_item(PyObject* self, PyObject* subscript) {
 int set_item(PyObject* self, PyObject* subscript, PyObject* value) {
   return guarded([&] {
     ANDON_CHECK_TYPE(value != nullptr, "index: a tensor's elements cannot be deleted");
+    if (is_watched(self) || may_override(subscript) || may_override(value)) {
+      const std::array<PyObject*, 2> args = {subscript, value};
+      if (PyObject* result = try_override_method("__setitem__", {self, args.data(), 2, nullptr})) {
+        Py_DECREF(result);
+        return 0;
+      }
+    }
     const Tensor& tensor = unwrap(self);
     const Key key(subscript);
     if (const std::optional<Scalar> number = as_number(value)) {
@@ -108,6 +122,13 @@ int set_item(PyObject* self, PyObject* subscript, PyObject* value) {
 
 Py_ssize_t length(PyObject* self) {
   return guarded([&]() -> Py_ssize_t {
+    if (PyObject* result = try_override_method("__len__", self)) {
+      const Py_ssize_t count = PyNumber_AsSsize_t(Owned(result).get(), PyExc_OverflowError);
+      if (count == -1 && PyErr_Occurred() != nullptr) throw_python_error();
+      ANDON_CHECK_VALUE(count >= 0, "len: __torch_function__ must not give less than 0, got {}",
+                        count);
+      return count;
+    }
     ANDON_CHECK_TYPE(unwrap(self).dim() > 0, "len: a 0-dim tensor has no length");
     return unwrap(self).sizes()[0];
   });

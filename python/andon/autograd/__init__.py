@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _C
 from .._missing import explain_missing_names
+from .._overridable import options_by_keyword, overridable
 from .._tensor import Tensor
 from .function import Function
 from .grad_mode import (
@@ -99,6 +100,17 @@ def grad(
         else found
         for found, target in zip(grads, targets, strict=True)
     )
+
+
+def _with_tuples(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Handlers are given tuples of tensors, even for a single one."""
+    _, args, kwargs = options_by_keyword(function, args, kwargs)
+    tuples = [(each,) if hasattr(each, "__torch_function__") else tuple(each) for each in args]
+    return function, tuple(tuples), kwargs
+
+
+backward = overridable(backward, _with_tuples)
+grad = overridable(grad, _with_tuples)
 
 
 class _VariableType(type):

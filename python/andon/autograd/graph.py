@@ -1,16 +1,17 @@
-"""The nodes of the backward graph, as `grad_fn` shows them."""
+"""The nodes of the backward graph, as `grad_fn` shows them, and the tensors that they save."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from .. import _C
 from ..utils.hooks import RemovableHandle
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .. import _C
+    from .._tensor import Tensor
 
 
 def add_hook(hooks: dict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
@@ -73,3 +74,41 @@ def node_of(handle: _C._NodeHandle | None) -> Node | None:
             _classes[name] = type(name, (Node,), {})
         node = _nodes[handle.address()] = _classes[name](handle)
     return node
+
+
+class saved_tensors_hooks:
+    """Within the block, ops on this thread keep `pack_hook(tensor)` for backward instead of a tensor.
+
+    Backward gets the values back from `unpack_hook`. Only the innermost block applies.
+    """
+
+    def __init__(
+        self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]
+    ) -> None:
+        for hook in (pack_hook, unpack_hook):
+            if not callable(hook):
+                raise TypeError(
+                    f"saved_tensors_hooks: the hooks must be callable, got {type(hook).__name__}"
+                )
+        self.pack_hook = pack_hook
+        self.unpack_hook = unpack_hook
+
+    def __enter__(self) -> None:
+        _C._push_saved_tensors_hooks(self.pack_hook, self.unpack_hook)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._pop_saved_tensors_hooks()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Within the block, what backward needs waits on the CPU.
+
+    With `pin_memory` it is always a copy. `device_type` names the accelerator for which that copy
+    would be pinned, and this build has none.
+    """
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        super().__init__(
+            lambda tensor: (tensor.device, tensor.to("cpu", copy=pin_memory)),
+            lambda packed: packed[1].to(packed[0]),
+        )

@@ -7,6 +7,7 @@ A name that is assigned from `_ops` is the op itself, so a call passes through n
 
 from andon import Tensor as Tensor
 
+from ... import _overridable
 from ..._missing import explain_missing_names
 from ._activation import *
 from ._attention import *
@@ -19,9 +20,5 @@ from ._normalization import *
 from ._pooling import *
 from ._vision import *
 
-# Pickles name a function by its module, which must be the one that PyTorch has too.
-for _function in list(globals().values()):
-    if getattr(_function, "__module__", "").startswith(f"{__name__}._"):
-        _function.__module__ = __name__
-
+_overridable.make_functions_overridable(__name__, _overridable.options_by_keyword)
 explain_missing_names(__name__)
