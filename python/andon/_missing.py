@@ -39,26 +39,20 @@ class _Missing:
 
 
 _MISSING_FROM_TENSOR = """
-H addbmm addbmm_ addr addr_ adjoint aminmax angle apply_ argwhere as_strided_ as_strided_scatter
-bincount cauchy_ ccol_indices cdouble cfloat chalf cholesky cholesky_inverse cholesky_solve coalesce
-col_indices conj conj_physical conj_physical_ const_data_ptr corrcoef cov cross crow_indices cummax
-cummin cumprod cumprod_ dense_dim dequantize det diag diag_embed diagflat diagonal_scatter diff
-dim_order dist dsplit eig fill_diagonal_ fliplr flipud float_power float_power_ frexp gcd gcd_
-geometric_ geqrf ger grad_dtype hash_tensor heaviside heaviside_ histc histogram hsplit i0 i0_
-igamma igamma_ igammac igammac_ imag index index_reduce index_reduce_ indices inner int_repr inverse
-ipu is_coalesced is_conj is_distributed is_ipu is_maia is_mps is_mtia is_neg is_set_to is_shared
-is_sparse_csr is_vulkan is_xla is_xpu isreal istft kron kthvalue lcm lcm_ ldexp ldexp_ log_normal_
-logaddexp2 logcumsumexp logdet lstsq lu lu_solve mH map2_ map_ matrix_exp matrix_power median mode
-module_load msort mtia mvlgamma mvlgamma_ nanmean nanmedian nanquantile narrow_copy
-new_empty_strided nextafter nextafter_ nonzero_static orgqr ormqr pin_memory pinverse polygamma
-polygamma_ put put_ q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
-q_zero_point qr qscheme quantile record_stream reinforce renorm renorm_ repeat_interleave resize
-resize_as resize_as_sparse_ resolve_conj resolve_neg roll rot90 row_indices scatter_reduce
-scatter_reduce_ select_scatter share_memory_ sinc sinc_ slice_inverse slice_scatter slogdet smm
-solve sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm stft storage_type svd
-swapaxes_ swapdims_ symeig take to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc
-to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr trace triangular_solve unique
-unique_consecutive unsafe_chunk unsafe_split unsafe_split_with_sizes values vdot volatile vsplit xpu
+H adjoint angle apply_ as_strided_ as_strided_scatter cauchy_ ccol_indices cdouble cfloat chalf
+cholesky cholesky_inverse cholesky_solve coalesce col_indices conj conj_physical conj_physical_
+const_data_ptr crow_indices dense_dim dequantize det dim_order eig frexp geometric_ geqrf grad_dtype
+hash_tensor histogram i0 i0_ igamma igamma_ igammac igammac_ imag index indices int_repr inverse ipu
+is_coalesced is_conj is_distributed is_ipu is_maia is_mps is_mtia is_neg is_set_to is_shared
+is_sparse_csr is_vulkan is_xla is_xpu isreal istft log_normal_ logdet lstsq lu lu_solve mH map2_
+map_ matrix_exp module_load mtia new_empty_strided nextafter nextafter_ nonzero_static orgqr ormqr
+pin_memory pinverse polygamma polygamma_ q_per_channel_axis q_per_channel_scales
+q_per_channel_zero_points q_scale q_zero_point qr qscheme record_stream reinforce resize resize_as
+resize_as_sparse_ resolve_conj resolve_neg row_indices share_memory_ slice_inverse slogdet smm solve
+sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm stft storage_type svd
+swapaxes_ swapdims_ symeig to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr
+to_sparse_coo to_sparse_csc to_sparse_csr triangular_solve unique unique_consecutive unsafe_chunk
+unsafe_split unsafe_split_with_sizes values volatile xpu
 """
 
 

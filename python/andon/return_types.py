@@ -26,6 +26,7 @@ class _Results(tuple[Any, ...]):
         return type(self), (tuple(self), {})
 
 
+_WITH_INDICES = "cummax cummin kthvalue max median min mode nanmedian sort topk"
 _classes: dict[str, type[_Results]] = {}
 
 
@@ -39,8 +40,10 @@ def _named(op: str, fields: str) -> type[_Results]:
 
 
 def __getattr__(name: str) -> type[_Results]:
-    if name in ("max", "min", "sort", "topk"):
+    if name in _WITH_INDICES.split():
         return _named(name, "values indices")
+    if name == "aminmax":
+        return _named(name, "min max")
     if name in _classes:
         return _classes[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

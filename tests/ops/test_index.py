@@ -199,7 +199,7 @@ OPS = [
         samples=[REPEATED_ELEMENTS, Args(T(3, 4), 0, Index(3, 7, 4), 2)],
         kwargs=[{"reduce": "add"}, {"reduce": "multiply"}],
         errors=[Raises(RuntimeError, T(3), 0, at([0]), 1, reduce="max", match="'max'")],
-        grad=0,
+        skip={"gradients": "PyTorch has none"},
     ),
     Op(
         "scatter_add",

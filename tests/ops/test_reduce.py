@@ -168,6 +168,7 @@ OPS = [
         samples=[
             Args(T(3, 5)),
             Args(T(3, 5), "fro"),
+            Args(T(3, 5, finite=True), "nuc").only(WIDE_FLOATS),
             Args(T(2, 3, 4), "fro", (1, 2), True),
             Args(T(3, 5), 1, -1),
             Args(T(3, 5), p=inf, dim=[0]),
@@ -291,8 +292,3 @@ def test_prod_differentiates_twice_at_zeros(values):
     x = andon.tensor(values, dtype=andon.float64, requires_grad=True)
     assert andon.autograd.gradcheck(andon.prod, [x])
     assert andon.autograd.gradgradcheck(andon.prod, [x])
-
-
-def test_nuclear_norm_is_refused():
-    with pytest.raises(NotImplementedError, match="SVD"):
-        andon.ones(2, 2).norm("nuc")

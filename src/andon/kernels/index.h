@@ -19,7 +19,7 @@ struct Picked {
   bool distinct;
 };
 
-enum class Combine : uint8_t { Assign, Add, Multiply };
+enum class Combine : uint8_t { Assign, Add, Multiply, Max, Min };
 
 struct IndexKernels {
   /// The first of these int64 values outside [lowest, limit), or null.

@@ -38,6 +38,11 @@ Tensor gather_impl(const Tensor& self, int64_t dim, const Tensor& index, bool sp
   return Selection::elements({"gather", ErrorKind::Runtime}, self, dim, index).take();
 }
 
+Tensor take_impl(const Tensor& self, const Tensor& index) {
+  check_flat_index("take", self, index);
+  return andon::index(self.flatten(), TensorList(index));
+}
+
 Tensor take_along_dim_impl(const Tensor& self, const Tensor& indices, std::optional<int64_t> dim) {
   const char* op = "take_along_dim";
   check_index_dtype(op, indices);
@@ -74,6 +79,8 @@ Tensor nonzero_impl(const Tensor& self) {
   if (out.numel() > 0) backend(self).index->coordinates(out.data_ptr<int64_t>(), strided(mask));
   return out;
 }
+
+Tensor argwhere_impl(const Tensor& self) { return nonzero(self); }
 
 std::vector<Tensor> nonzero_numpy_impl(const Tensor& self) {
   return nonzero(self.dim() == 0 ? self.unsqueeze(0) : self).unbind(1);

@@ -3,7 +3,8 @@
 
 #include "andon/generated/index_impl.h"
 #include "andon/generated/view.h"
-#include "andon/ops/lines.h"
+#include "andon/ops/composite.h"
+#include "andon/ops/index_derivatives.h"
 #include "andon/ops/selection.h"
 
 namespace andon {
@@ -88,6 +89,15 @@ Combine combine_named(std::string_view reduce) {
   ANDON_CHECK(reduce == "add" || reduce == "multiply",
               "scatter: reduce must be 'add' or 'multiply', got '{}'", reduce);
   return reduce == "add" ? Combine::Add : Combine::Multiply;
+}
+
+Combine reduction_named(std::string_view reduce) {
+  if (reduce == "sum" || reduce == "mean") return Combine::Add;
+  if (reduce == "amax" || reduce == "max") return Combine::Max;
+  if (reduce == "amin" || reduce == "min") return Combine::Min;
+  ANDON_CHECK(reduce == "prod",
+              "scatter_reduce: reduce must be sum, prod, mean, amax or amin, got '{}'", reduce);
+  return Combine::Multiply;
 }
 
 }  // namespace
@@ -177,6 +187,63 @@ Tensor scatter_add_impl(const Tensor& self, int64_t dim, const Tensor& index, co
   const char* op = "scatter_add";
   return put_elements(op, self, dim, index, scattered_part(op, self, index, src), Combine::Add,
                       into);
+}
+
+Tensor scatter_reduce_impl(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                           std::string_view reduce, bool include_self, Into into) {
+  const char* op = "scatter_reduce";
+  const Combine combine = reduction_named(reduce);
+  const bool is_mean = reduce == "mean";
+  if (is_mean) check_not_bool(op, self.dtype());
+  dim = wrap_dim(op, dim, self.dim());
+  const Tensor values = scattered_part(op, self, index, src);
+  // Halves are rounded once, at the end. Written apart, the result also cannot disturb an index or
+  // a source that shares memory with `self`.
+  const Tensor totals = self.to(compute_dtype(self.dtype()), false, /*copy=*/true);
+  const Selection selection = Selection::elements({op, ErrorKind::Runtime}, totals, dim, index);
+  if (!include_self) {
+    // An extreme may start from any of its values.
+    const bool is_extreme = combine == Combine::Max || combine == Combine::Min;
+    selection.put(is_extreme ? widened(values) : totals.new_full({}, combine == Combine::Multiply),
+                  Combine::Assign);
+  }
+  selection.put(widened(values), combine);
+  if (is_mean) {
+    const Tensor counts = scatter_counts(self, dim, index, include_self);
+    totals.is_floating_point() ? totals.div_(counts) : totals.floor_divide_(counts);
+  }
+  return into.deliver(op, in_dtype(totals, self.dtype()));
+}
+
+Tensor index_reduce_impl(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                         std::string_view reduce, bool include_self) {
+  const char* op = "index_reduce";
+  ANDON_CHECK(reduce == "prod" || reduce == "mean" || reduce == "amax" || reduce == "amin",
+              "{}: reduce must be prod, mean, amax or amin, got '{}'", op, reduce);
+  dim = wrap_dim(op, dim, self.dim());
+  ANDON_CHECK_INDEX(index.dim() <= 1, "{}: the index must be a vector, got shape {}", op,
+                    index.sizes());
+  check_index_dtype(op, index);
+  check_same_dtype(op, "source", source, self);
+  const Selection selection =
+      Selection::slices({op, ErrorKind::Index}, self, dim, slice_index(op, self, index));
+  ANDON_CHECK(source.sizes() == selection.sizes(), "{}: source must have shape {}, got {}", op,
+              selection.sizes(), source.sizes());
+  Shape line(self.sizes().size(), 1);
+  if (!line.empty()) line[dim] = index.numel();
+  return scatter_reduce(self, dim, index.reshape(line).expand(source.sizes()), source, reduce,
+                        include_self);
+}
+
+Tensor put_impl(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
+  const char* op = "put";
+  check_flat_index(op, self, index);
+  check_same_dtype(op, "source", source, self);
+  ANDON_CHECK_INDEX(source.numel() == index.numel(),
+                    "{}: source needs an element for each of the {} indices, got {}", op,
+                    index.numel(), source.numel());
+  return index_put(self.flatten(), TensorList(index.flatten()), source.flatten(), accumulate)
+      .view(self.sizes());
 }
 
 Tensor masked_scatter_impl(const Tensor& self, const Tensor& mask, const Tensor& source) {

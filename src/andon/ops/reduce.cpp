@@ -1,8 +1,9 @@
 // Sums, products, moments and norms. reduce_extremes.cpp has the rest of reduce.toml.
 #include <cmath>
 
+#include "andon/generated/linalg.h"
 #include "andon/generated/reduce_impl.h"
-#include "andon/ops/operators.h"
+#include "andon/ops/composite.h"
 #include "andon/ops/reduction.h"
 
 namespace andon {
@@ -16,11 +17,6 @@ Tensor total(const Reduction& reduction, Fold kind, const Tensor& self, ScalarTy
   // Integers wrap around alike whether they are narrowed before or after.
   const bool as_is = is_integer(dtype) && !is_differentiable(self.dtype());
   return in_dtype(reduction.fold(kind, as_is ? self : in_dtype(self, dtype)), dtype);
-}
-
-void check_real_valued(const char* op, ScalarType dtype) {
-  ANDON_CHECK(is_floating(dtype), "{}: the dtype must be floating, got {}; convert with float()",
-              op, dtype);
 }
 
 /// In the type that the kernels compute in.
@@ -172,15 +168,15 @@ Tensor norm_impl(const Tensor& self, std::optional<Scalar> p, OptionalIntArrayRe
 
 Tensor norm_impl(const Tensor& self, std::string_view p, OptionalIntArrayRef dim, bool keepdim,
                  std::optional<ScalarType> dtype) {
-  ANDON_CHECK_IMPLEMENTED(p != "nuc", "norm: the nuclear norm needs an SVD, which andon lacks");
-  ANDON_CHECK(p == "fro", "norm: p must be a number or 'fro', got '{}'", p);
+  if (p == "nuc") return linalg_norm(self, p, dim, keepdim, dtype);
+  ANDON_CHECK(p == "fro", "norm: p must be a number, 'fro' or 'nuc', got '{}'", p);
   ANDON_CHECK(!dim || dim->size() <= 2, "norm: 'fro' takes at most two dims, got {}", *dim);
   return linalg_vector_norm(self, 2, dim, keepdim, dtype);
 }
 
 Tensor logsumexp_impl(const Tensor& self, IntArrayRef dim, bool keepdim) {
   const Reduction reduction("logsumexp", self.sizes(), dim, keepdim);
-  const ScalarType dtype = is_differentiable(self.dtype()) ? self.dtype() : get_default_dtype();
+  const ScalarType dtype = floating_dtype(self.dtype());
   const Tensor x = contiguous_in(self, compute_dtype(dtype));
   // An infinite shift would turn the infinite elements into NaN.
   const Tensor shift = reduction.fold(Fold::Max, x).nan_to_num_(0.0, 0.0, 0.0);

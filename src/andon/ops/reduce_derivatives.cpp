@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "andon/generated/join.h"
-#include "andon/ops/operators.h"
+#include "andon/ops/composite.h"
 #include "andon/ops/reduction.h"
 
 namespace andon {
@@ -19,12 +19,6 @@ Tensor product_of_others(const Tensor& x) {
   const Tensor back = constant_pad_nd(x.narrow(-1, half, length - half), {0, length % 2}, 1);
   const Tensor other_pairs = product_of_others(front * back);
   return cat({other_pairs * back, other_pairs * front}, -1).narrow(-1, 0, length);
-}
-
-/// `a / b`, but 0 where `b` is, with finite derivatives there.
-Tensor quotient_or_zero(const Tensor& a, const Tensor& b) {
-  const Tensor is_zero = b == 0;
-  return (a / b.masked_fill(is_zero, 1)).masked_fill_(is_zero, 0);
 }
 
 Tensor matches(const Tensor& x, const Tensor& value) {

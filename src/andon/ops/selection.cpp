@@ -77,6 +77,11 @@ Tensor slice_index(const char* op, const Tensor& self, const Tensor& index) {
   return index.reshape({});
 }
 
+void check_flat_index(const char* op, const Tensor& self, const Tensor& index) {
+  ANDON_CHECK(index.dtype() == kInt64, "{}: the index must be int64, got {}", op, index.dtype());
+  check_in_range({op, ErrorKind::Index, true}, index, self.numel());
+}
+
 void check_index_dtype(const char* op, const Tensor& index) {
   ANDON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32,
               "{}: the index must be int64 or int32, got {}", op, index.dtype());

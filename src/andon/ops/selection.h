@@ -65,6 +65,9 @@ void check_in_range(const IndexRule& rule, const Tensor& index, int64_t size);
 /// An index of at most one dim, reshaped so that the slices it selects have the rank of `self`.
 Tensor slice_index(const char* op, const Tensor& self, const Tensor& index);
 
+/// Throws unless `index` is int64 and addresses the flattened `self`, from either end.
+void check_flat_index(const char* op, const Tensor& self, const Tensor& index);
+
 /// `RuntimeError` unless `index` is int32 or int64.
 void check_index_dtype(const char* op, const Tensor& index);
 

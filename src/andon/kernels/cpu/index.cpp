@@ -119,6 +119,15 @@ T combined(Combine combine, T a, T b) {
   return convert<T>(combine == Combine::Add ? x + y : x * y);
 }
 
+/// NaN beats everything.
+template <class T>
+bool beats(Combine combine, T a, T b) {
+  using Wide = std::conditional_t<kIsHalf<T>, float, T>;
+  const auto x = convert<Wide>(a);
+  const auto y = convert<Wide>(b);
+  return x != x || (combine == Combine::Max ? x > y : x < y);
+}
+
 void put_in_order(const Picked& target, const Strided& values, Combine combine) {
   const Plan plan({&target.table, &target.positions, &values}, Plan::Order::RowMajor);
   if (combine == Combine::Assign) {
@@ -127,6 +136,11 @@ void put_in_order(const Picked& target, const Strided& values, Combine combine) 
     });
   }
   dispatch_dtype("scatter", values.dtype, [&]<class T>(TypeTag<T>) {
+    if (combine == Combine::Max || combine == Combine::Min) {
+      return walk<T>(plan, 0, plan.numel(), target, values, [combine](T& to, const T& from) {
+        if (beats(combine, from, to)) to = from;
+      });
+    }
     walk<T>(plan, 0, plan.numel(), target, values,
             [combine](T& to, const T& from) { to = combined(combine, to, from); });
   });
