@@ -27,6 +27,7 @@ from ._C import (
 from ._C._functions import *
 from ._creation import (
     as_tensor as as_tensor,
+    asarray as asarray,
     from_numpy as from_numpy,
     frombuffer as frombuffer,
     tensor as tensor,
