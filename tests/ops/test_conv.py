@@ -112,6 +112,36 @@ OPS = [
         slack=HALF_SLACK,
     ),
     Op(
+        "conv3d",
+        dtypes=NUMBERS,
+        samples=[
+            layer((2, 2, 3, 3, 2), (3, 2, 2, 2, 2), (3,)),
+            layer((4, 5, 2, 3), (2, 2, 3, 1, 2), stride=(3, 1, 2), padding=(4, 0, 1), groups=2),
+            layer((1, 1, 4, 2, 2), (1, 1, 2, 2, 1), padding="same", dilation=(3, 1, 1)),
+        ],
+        large=[layer((2, 5, 7, 15, 18), (19, 5, 3, 3, 3), (19,), padding=1)],
+        errors=[
+            Raises(RuntimeError, T(1, 3, 3), T(1, 1, 1, 1, 1), match="conv3d: input must be 4-D"),
+            Raises(RuntimeError, T(1, 1, 2, 3, 3), T(1, 1, 3, 1, 1), match="kernel must fit"),
+        ],
+        slack=HALF_SLACK,
+    ),
+    Op(
+        "conv_transpose3d",
+        dtypes=NUMBERS,
+        samples=[
+            layer((2, 2, 2, 2, 2), (2, 3, 3, 1, 2), (3,), stride=2, padding=(1, 0, 1)),
+            layer((2, 3, 1, 2), (2, 1, 2, 2, 1), (2,), stride=3, output_padding=2, groups=2),
+            layer((1, 1, 2, 2, 1), (1, 1, 2, 1, 2), stride=(2, 1, 1), dilation=2, output_padding=1),
+        ],
+        large=[layer((2, 17, 5, 9, 11), (17, 9, 4, 4, 4), (9,), stride=2, padding=1)],
+        errors=[
+            Raises(RuntimeError, T(1, 2, 2, 2), T(1, 1, 1, 1, 1), output_padding=1, match="smaller")
+        ],
+        differs=["int32", "int16", "int8", "uint8"],
+        slack=HALF_SLACK,
+    ),
+    Op(
         "convolution",
         dtypes=NUMBERS,
         samples=[Args(T(2, 2, 5), T(1, 2, 3), T(1), [2], [1], [1], False, [0], 1)],
@@ -272,9 +302,29 @@ def test_a_huge_stride_reads_one_patch():
     assert x.grad.flatten().tolist() == [1, 1, 0, 1, 1, 0, 0, 0, 0]
 
 
-def test_three_spatial_dims_are_refused():
-    x = andon.ones(1, 1, 2, 2, 2)
-    with pytest.raises(NotImplementedError, match="at most 2 spatial dims"):
+# The first is cut into runs of slices, the second into runs of samples.
+@pytest.mark.parametrize("shape", [(2, 8, 27, 64, 64), (7, 8, 4, 64, 64)], ids=str)
+def test_a_volume_in_several_pieces_is_a_sum_of_images(shape):
+    def by_slices(x, weight, bias, padding):
+        x, depth = F.pad(x, (0, 0, 0, 0, 1, 1)).transpose(1, 2), x.shape[2]
+        images = sum(
+            F.conv2d(x[:, tap : tap + depth].flatten(0, 1), weight[:, :, tap], padding=padding)
+            for tap in range(3)
+        )
+        return (images + bias[:, None, None]).unflatten(0, (-1, depth)).transpose(1, 2)
+
+    andon.manual_seed(0)
+    tensors = andon.randn(shape), andon.randn(8, 8, 3, 3, 3), andon.randn(8), {"padding": 1}
+    actual = all_passes(F.conv3d, *tensors)
+    for ours, exact in zip(actual, all_passes(by_slices, *tensors), strict=True):
+        assert (ours - exact).abs().max() <= 1e-5 * exact.abs().max()
+    alone = F.conv3d(tensors[0][-1:], *tensors[1:3], padding=1)
+    assert andon.equal(alone, actual[0][-1:])
+
+
+def test_four_spatial_dims_are_refused():
+    x = andon.ones(1, 1, 2, 2, 2, 2)
+    with pytest.raises(RuntimeError, match="at most 3 spatial dims"):
         andon.convolution(x, x, None, [1], [0], [1], False, [0], 1)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import andon
 from andon.nn import functional as F
-from harness import FLOATS, NUMBERS, Args, Op, Raises, T, Values
+from harness import FLOATS, INTEGRAL, NUMBERS, Args, Index, Op, Raises, T, Values
 
 NAN, INF = math.nan, math.inf
 # Ties, zeros of both signs, two NaNs in a window, and a window of nothing but -inf.
@@ -43,6 +43,17 @@ ADAPTIVE_2D = [
     Args(image(2, 4, 3), (1, 1)),
     Args(image(1, 1, 2, 3), (5, 3)),
 ]
+MAX_3D = [
+    Args(image(2, 2, 4, 2, 5), 2),
+    Args(image(1, 2, 5, 4, 3), (3, 2, 1), (2, 1, 2), (1, 1, 0), (1, 2, 1), True),
+]
+ADAPTIVE_3D = [Args(image(2, 2, 5, 2, 4), (2, 3, 3)), Args(image(2, 2, 3, 2), (1, 1, 1))]
+LARGE_VOLUME = T(5, 9, 11, 17, 15)
+
+
+def positions(bound, *shape):
+    return Index(bound, *shape, distinct=True)
+
 
 OPS = [
     Op(
@@ -102,6 +113,75 @@ OPS = [
         covers=["adaptive_max_pool2d_backward"],
     ),
     Op("adaptive_max_pool1d", dtypes=FLOATS, samples=[Args(image(2, 2, 7), 3)]),
+    Op("max_pool3d", dtypes=NUMBERS, samples=MAX_3D, errors=[Raises(RuntimeError, T(2, 4, 4), 2)]),
+    Op(
+        "max_pool3d_with_indices",
+        dtypes=NUMBERS,
+        samples=MAX_3D,
+        large=[Args(LARGE_VOLUME, 3, 2, 1)],
+        covers=["max_pool3d_with_indices_backward"],
+    ),
+    Op(
+        "avg_pool3d",
+        dtypes=(*FLOATS, "int64"),
+        samples=[
+            Args(T(2, 2, 4, 2, 5), 2),
+            Args(T(2, 6, 3, 4), 3, 2, 1, True),
+            Args(T(2, 6, 3, 4), (3, 2, 1), 2, (1, 1, 0), True, False),
+            Args(T(1, 2, 2, 2), 2, divisor_override=3),
+        ],
+        large=[Args(LARGE_VOLUME, 3, 2, 1)],
+        covers=["avg_pool3d_backward"],
+        # PyTorch refuses them.
+        differs=["float16", "bfloat16"],
+    ),
+    Op(
+        "adaptive_avg_pool3d",
+        dtypes=FLOATS,
+        samples=ADAPTIVE_3D,
+        large=[Args(LARGE_VOLUME, (3, 7, 5))],
+        covers=["_adaptive_avg_pool3d_backward"],
+    ),
+    Op(
+        "adaptive_max_pool3d",
+        dtypes=FLOATS,
+        samples=ADAPTIVE_3D,
+        covers=["adaptive_max_pool3d_backward"],
+    ),
+    Op(
+        "max_unpool2d",
+        dtypes=FLOATS,
+        samples=[Args(T(2, 2, 1, 4), positions(15, 2, 2, 1, 4), (3, 5))],
+        errors=[
+            Raises(RuntimeError, T(1, 1, 1), Values([[[4]]], "int64"), (2, 2)),
+            Raises(RuntimeError, T(1, 2, 2), Index(4, 1, 2, 1), (2, 2), match="indices must be"),
+        ],
+    ),
+    Op(
+        "max_unpool3d",
+        dtypes=FLOATS,
+        samples=[Args(T(2, 1, 1, 3), positions(24, 2, 1, 1, 3), (2, 2, 6), (2,) * 3, (0,) * 3)],
+    ),
+    Op(
+        "nn.functional.max_unpool1d",
+        dtypes=FLOATS,
+        samples=[Args(T(2, 2, 4), positions(7, 2, 2, 4), 3, 2, 1)],
+        kwargs=[{}, {"output_size": (8,)}],
+        errors=[Raises(ValueError, T(1, 2), Index(4, 1, 2), 2, output_size=(6,), match="between")],
+        covers=["_max_unpool"],
+    ),
+    Op(
+        "nn.functional.lp_pool2d",
+        dtypes=FLOATS,
+        samples=[
+            Args(T(2, 2, 4, 5), 2, 2),
+            Args(T(2, 5, 4, domain=(0.5, 2)), 1.5, (2, 3), 2, True),
+        ],
+        errors=[Raises(ValueError, T(1, 2, 2), 0, 2, match="norm_type")],
+        covers=["_lp_pool"],
+        # PyTorch takes some of them, depending on the norm.
+        differs=INTEGRAL,
+    ),
 ]
 
 
@@ -141,10 +221,19 @@ def test_a_window_in_the_padding_has_no_maximum():
     assert (values.item(), indices.item(), x.grad.item()) == (-INF, -1, 0)
 
 
-def test_channels_last_is_kept():
-    x = andon.ones(2, 3, 4, 4).contiguous(memory_format=andon.channels_last)
-    for result in (F.max_pool2d(x, 2), F.avg_pool2d(x, 2), F.adaptive_avg_pool2d(x, 2)):
-        assert result.is_contiguous(memory_format=andon.channels_last)
+def test_a_window_of_zeros_has_a_norm_with_the_gradient_zero(lib):
+    x = lib.zeros(1, 2, requires_grad=True)
+    lib.nn.functional.lp_pool1d(x, 2, 2).sum().backward()
+    assert x.grad.tolist() == [[0, 0]]
+
+
+def test_the_second_names_always_give_indices(lib):
+    x = lib.tensor([[1.0, 3.0, 2.0, 0.0]])
+    for pool in (
+        lib.nn.functional.max_pool1d_with_indices,
+        lib.nn.functional.adaptive_max_pool1d_with_indices,
+    ):
+        assert [t.tolist() for t in pool(x, 2, return_indices=False)] == [[[3, 2]], [[1, 2]]]
 
 
 @pytest.mark.parametrize("index", [16, -2, 2**40])

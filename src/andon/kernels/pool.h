@@ -16,6 +16,12 @@ struct PoolWindow {
   int64_t padded_size;
 };
 
+struct PoolBox {
+  PoolWindow z;
+  PoolWindow y;
+  PoolWindow x;
+};
+
 struct PoolAxis {
   int64_t size = 1;
   int64_t out_size = 1;
@@ -39,22 +45,25 @@ struct PoolAxis {
   }
 };
 
-/// Contiguous planes, not empty, of float32 or float64; or of int64, for the forward kernels.
+/// Contiguous planes, not empty, of float32 or float64; or of int64, for the forward kernels. A
+/// plane is all that is pooled together, so it is a volume if `z` has a size.
 struct Pooling {
   ScalarType dtype = kFloat32;
   int64_t planes = 0;
+  PoolAxis z;
   PoolAxis y;
   PoolAxis x;
   /// What a mean divides by. If 0, it is the window's size, with or without the padding.
   int64_t divisor = 0;
   bool count_padding = true;
 
-  constexpr int64_t plane_size() const { return y.size * x.size; }
-  constexpr int64_t out_plane_size() const { return y.out_size * x.out_size; }
-  constexpr int64_t divisor_for(const PoolWindow& rows, const PoolWindow& columns) const {
+  constexpr int64_t plane_size() const { return z.size * y.size * x.size; }
+  constexpr int64_t out_plane_size() const { return z.out_size * y.out_size * x.out_size; }
+  constexpr int64_t divisor_for(const PoolBox& box) const {
     if (divisor != 0) return divisor;
-    return count_padding ? rows.padded_size * columns.padded_size
-                         : (rows.end - rows.begin) * (columns.end - columns.begin);
+    return count_padding
+               ? box.z.padded_size * box.y.padded_size * box.x.padded_size
+               : (box.z.end - box.z.begin) * (box.y.end - box.y.begin) * (box.x.end - box.x.begin);
   }
 };
 

@@ -56,6 +56,7 @@ struct ConvOptions {
 };
 using Conv1dOptions = ConvOptions<1>;
 using Conv2dOptions = ConvOptions<2>;
+using Conv3dOptions = ConvOptions<3>;
 
 template <size_t D>
 struct ConvTransposeOptions {
@@ -70,9 +71,12 @@ struct ConvTransposeOptions {
   ANDON_ARG(ExpandingArray<D>, dilation) = 1;
   ANDON_ARG(int64_t, groups) = 1;
   ANDON_ARG(bool, bias) = true;
+  /// Any other is refused.
+  ANDON_ARG(PadMode, padding_mode) = kZeros;
 };
 using ConvTranspose1dOptions = ConvTransposeOptions<1>;
 using ConvTranspose2dOptions = ConvTransposeOptions<2>;
+using ConvTranspose3dOptions = ConvTransposeOptions<3>;
 
 template <size_t D>
 struct MaxPoolOptions {
@@ -85,6 +89,7 @@ struct MaxPoolOptions {
 };
 using MaxPool1dOptions = MaxPoolOptions<1>;
 using MaxPool2dOptions = MaxPoolOptions<2>;
+using MaxPool3dOptions = MaxPoolOptions<3>;
 
 template <size_t D>
 struct AvgPoolOptions {
@@ -94,11 +99,12 @@ struct AvgPoolOptions {
   ANDON_ARG(ExpandingArray<D>, padding) = 0;
   ANDON_ARG(bool, ceil_mode) = false;
   ANDON_ARG(bool, count_include_pad) = true;
-  /// For two dims only.
+  /// For two or three dims.
   ANDON_ARG(std::optional<int64_t>, divisor_override);
 };
 using AvgPool1dOptions = AvgPoolOptions<1>;
 using AvgPool2dOptions = AvgPoolOptions<2>;
+using AvgPool3dOptions = AvgPoolOptions<3>;
 
 template <size_t D>
 struct AdaptivePoolOptions {
@@ -107,8 +113,10 @@ struct AdaptivePoolOptions {
 };
 using AdaptiveAvgPool1dOptions = AdaptivePoolOptions<1>;
 using AdaptiveAvgPool2dOptions = AdaptivePoolOptions<2>;
+using AdaptiveAvgPool3dOptions = AdaptivePoolOptions<3>;
 using AdaptiveMaxPool1dOptions = AdaptivePoolOptions<1>;
 using AdaptiveMaxPool2dOptions = AdaptivePoolOptions<2>;
+using AdaptiveMaxPool3dOptions = AdaptivePoolOptions<3>;
 
 struct BatchNormOptions {
   BatchNormOptions(int64_t num_features) : num_features_(num_features) {}

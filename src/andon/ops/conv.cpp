@@ -5,6 +5,8 @@
 #include "andon/generated/conv_impl.h"
 #include "andon/generated/join.h"
 #include "andon/ops/conv_derivatives.h"
+#include "andon/ops/conv_volume.h"
+#include "andon/ops/layout.h"
 #include "andon/ops/support.h"
 #include "andon/ops/widen.h"
 #include "andon/ops/window.h"
@@ -20,9 +22,8 @@ class Layer {
       : op_(op), weight_(weight), groups_(groups) {
     ANDON_CHECK(weight.size() >= 3, "{}: weight must have at least 3 dims, got shape {}", op,
                 weight);
-    ANDON_CHECK_IMPLEMENTED(weight.size() <= 4,
-                            "{}: at most 2 spatial dims are supported, got a weight of shape {}",
-                            op, weight);
+    ANDON_CHECK(weight.size() <= 5,
+                "{}: at most 3 spatial dims are supported, got a weight of shape {}", op, weight);
     per_dim(op, "the kernel's size", weight.slice(2), dims(), 1);
     stride_ = per_dim(op, "stride", stride, dims(), 1);
     padding_ = per_dim(op, "padding", padding, dims(), 0);
@@ -86,6 +87,8 @@ class Layer {
     return rest;
   }
 
+  VolumeSteps volume_steps() const { return {stride_, padding_, dilation_, groups_}; }
+
   // A signal is an image of one column, so that the kernels can cut it into bands of rows.
   ConvSteps steps() const {
     const auto axis = [&](size_t d) { return ConvAxis{stride_[d], padding_[d], dilation_[d]}; };
@@ -119,11 +122,16 @@ class Layer {
   int64_t groups_;
 };
 
+bool is_dense_in_either_format(const Tensor& tensor) {
+  return tensor.is_contiguous() || tensor.is_contiguous(MemoryFormat::ChannelsLast) ||
+         tensor.is_contiguous(MemoryFormat::ChannelsLast3d);
+}
+
 // A tensor as the kernels want it: with 4 dims, a dtype that they have, and a dense layout.
 class Operand {
  public:
   explicit Operand(const Tensor& tensor, bool is_image = true) : tensor_(widened(tensor)) {
-    if (!is_image || !is_channels_last(tensor_)) tensor_ = tensor_.contiguous();
+    if (!is_image || !is_dense_in_either_format(tensor_)) tensor_ = tensor_.contiguous();
     sizes_.append(tensor_.sizes());
     strides_.append(tensor_.strides());
     sizes_.resize(4, 1);
@@ -228,13 +236,17 @@ Tensor convolution_impl(const Tensor& input, const Tensor& weight, const Tensor&
   Shape sizes = check_convolution(op, layer, input, weight, bias, transposed, output_padding);
   // As in PyTorch, no channels in means none out.
   if (input.size(1) == 0) sizes[1] = 0;
-  const bool channels_last = is_channels_last(input) || is_channels_last(weight);
-  checked_numel(op, sizes);
-  const Tensor out = allocate_strided(
-      op, sizes,
-      strides_for(op, sizes, channels_last ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous),
-      widened(input.dtype()), input.device());
-  if (out.numel() > 0) {
+  MemoryFormat format = suggested_format(input);
+  if (format == MemoryFormat::Contiguous) format = suggested_format(weight);
+  const Tensor out = allocate_in(op, sizes, format, widened(input.dtype()), input.device());
+  if (out.numel() > 0 && layer.dims() == 3) {
+    if (transposed) {
+      convolve_volume_transposed(out, input, widened(weight), widened(bias), layer.volume_steps(),
+                                 per_dim(op, "output_padding", output_padding, 3, 0));
+    } else {
+      convolve_volume(out, input, widened(weight), widened(bias), layer.volume_steps());
+    }
+  } else if (out.numel() > 0) {
     const ConvKernels& kernels = *backend(out).conv;
     const Tensor offsets = bias.defined() ? widened(bias).contiguous() : bias;
     (transposed ? kernels.transposed : kernels.forward)(
@@ -252,7 +264,12 @@ Tensor convolution_weight_grad_impl(const Tensor& grad_output, const Tensor& inp
   check_real_number(op, input);
   const Tensor out = allocate(op, weight_size, widened(input.dtype()), input.device());
   if (input.numel() == 0) return narrowed(out.zero_(), input.dtype());
-  backend(out).conv->weight_grad(Operand(out), Operand(grad_output), Operand(input), layer.steps());
+  if (layer.dims() == 3) {
+    volume_weight_grad(out, grad_output, input, layer.volume_steps());
+  } else {
+    backend(out).conv->weight_grad(Operand(out), Operand(grad_output), Operand(input),
+                                   layer.steps());
+  }
   return narrowed(out, input.dtype());
 }
 
@@ -287,11 +304,12 @@ std::tuple<Tensor, Tensor, Tensor> convolution_backward_impl(
   }
 
   // An expanded gradient is copied once here, not once for each pass.
-  const Tensor grad = is_channels_last(grad_output) ? grad_output : grad_output.contiguous();
+  const Tensor grad =
+      is_dense_in_either_format(grad_output) ? grad_output : grad_output.contiguous();
   Tensor grad_input;
   Tensor grad_weight;
   Tensor grad_bias;
-  if (output_mask[2]) grad_bias = layer.dims() == 1 ? grad.sum({0, 2}) : grad.sum({0, 2, 3});
+  if (output_mask[2]) grad_bias = grad.sum(IntArrayRef({0, 2, 3, 4}).slice(0, layer.dims() + 1));
   if (!transposed) {
     if (output_mask[1]) {
       grad_weight =
@@ -347,6 +365,17 @@ Tensor conv2d_impl(const Tensor& input, const Tensor& weight, const Tensor& bias
   return Call{"conv2d", 2, weight, bias, stride, dilation, groups}.run(input, padding);
 }
 
+Tensor conv3d_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                   IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
+  return Call{"conv3d", 3, weight, bias, stride, dilation, groups}.run(input, padding);
+}
+
+Tensor conv3d_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                   IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
+                   int64_t groups) {
+  return Call{"conv3d", 3, weight, bias, stride, dilation, groups}.run(input, padding);
+}
+
 Tensor conv_transpose1d_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
                              IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
                              int64_t groups, IntArrayRef dilation) {
@@ -359,6 +388,14 @@ Tensor conv_transpose2d_impl(const Tensor& input, const Tensor& weight, const Te
                              IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
                              int64_t groups, IntArrayRef dilation) {
   const Call call{"conv_transpose2d", 2,      weight, bias,          stride,
+                  dilation,           groups, true,   output_padding};
+  return call.run(input, padding);
+}
+
+Tensor conv_transpose3d_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                             IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
+                             int64_t groups, IntArrayRef dilation) {
+  const Call call{"conv_transpose3d", 3,      weight, bias,          stride,
                   dilation,           groups, true,   output_padding};
   return call.run(input, padding);
 }

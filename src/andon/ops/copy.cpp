@@ -74,10 +74,10 @@ Tensor to_impl(const Tensor& self, std::optional<Device> device, std::optional<S
                bool non_blocking, bool copy, std::optional<MemoryFormat> memory_format) {
   const MemoryFormat format = memory_format.value_or(MemoryFormat::Preserve);
   const bool stays = !device || *device == self.device() || (device->is_cpu() && self.is_cpu());
-  if (!copy && stays && dtype.value_or(self.dtype()) == self.dtype() &&
-      (format == MemoryFormat::Preserve || self.is_contiguous(format))) {
-    return self;
-  }
+  // A tensor with one channel is contiguous in both formats, but only its strides tell later ops.
+  const bool is_laid_out = format == MemoryFormat::Preserve ||
+                           (self.is_contiguous(format) && suggested_format(self) == format);
+  if (!copy && stays && dtype.value_or(self.dtype()) == self.dtype() && is_laid_out) return self;
   return _to_copy(self, dtype, device, non_blocking, memory_format);
 }
 
@@ -109,6 +109,7 @@ void resize_inplace_impl(const Tensor& self, IntArrayRef size,
 
 void resize_as_inplace_impl(const Tensor& self, const Tensor& the_template,
                             std::optional<MemoryFormat> memory_format) {
+  if (memory_format == MemoryFormat::Preserve) memory_format = suggested_format(the_template);
   resize_inplace_impl(self, the_template.sizes(), memory_format);
 }
 

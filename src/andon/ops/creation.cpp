@@ -46,7 +46,11 @@ uint64_t integer_steps(int64_t start, int64_t end, int64_t step) {
 }  // namespace
 
 Tensor empty_impl(IntArrayRef size, TensorOptions options,
-                  std::optional<MemoryFormat> memory_format) {
+                  std::optional<MemoryFormat> memory_format, Into into) {
+  if (!into.is_fresh()) {
+    ANDON_CHECK(!memory_format, "empty: out keeps its own layout, so it takes no memory_format");
+    return poison_if_deterministic(into.prepare("empty", size, options.dtype(), options.device()));
+  }
   if (!memory_format) return poison_if_deterministic(plain("empty", size, options));
   return empty_strided_impl(size, strides_for("empty", size, *memory_format), options);
 }
@@ -95,7 +99,7 @@ Tensor full_like_impl(const Tensor& self, Scalar fill_value, TensorOptions optio
 }
 
 Tensor new_empty_impl(const Tensor& self, IntArrayRef size, TensorOptions options) {
-  return empty_impl(size, or_those_of(options, self), std::nullopt);
+  return empty_impl(size, or_those_of(options, self), std::nullopt, Into());
 }
 
 Tensor new_zeros_impl(const Tensor& self, IntArrayRef size, TensorOptions options) {

@@ -18,6 +18,29 @@ Tensor allocate_as(const char* op, const Tensor& model, TensorOptions options,
   return allocate_strided(op, sizes, strides, options.dtype(), options.device());
 }
 
+MemoryFormat suggested_format(const Tensor& tensor) {
+  const IntArrayRef sizes = tensor.sizes();
+  const IntArrayRef strides = tensor.strides();
+  if ((sizes.size() != 4 && sizes.size() != 5) || strides[1] == 0 || tensor.numel() == 0) {
+    return MemoryFormat::Contiguous;
+  }
+  // From the channels outward, each dim must step over all that lies inside it.
+  int64_t inside = strides[1] * sizes[1];
+  for (size_t d = sizes.size() - 1; d >= 2; --d) {
+    if (strides[d] < inside) return MemoryFormat::Contiguous;
+    inside = strides[d] * sizes[d];
+  }
+  const bool is_one_value = inside == strides[1];
+  if (strides[0] < inside || is_one_value) return MemoryFormat::Contiguous;
+  return sizes.size() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+}
+
+Tensor allocate_in(const char* op, IntArrayRef sizes, MemoryFormat format, ScalarType dtype,
+                   Device device) {
+  if (format == MemoryFormat::Contiguous) return allocate(op, sizes, dtype, device);
+  return allocate_strided(op, sizes, strides_for(op, sizes, format), dtype, device);
+}
+
 Tensor poison_if_deterministic(Tensor tensor) {
   if (!are_deterministic_algorithms_enabled() || !fill_uninitialized_memory()) return tensor;
   const Scalar poison = dispatch_dtype("empty", tensor.dtype(), []<class T>(TypeTag<T>) -> Scalar {

@@ -9,7 +9,7 @@ namespace andon {
 /// ops that ask nothing else of it. The input itself can then be freed after the forward pass.
 Tensor shape_only(const autograd::TensorFacts& input);
 
-/// The elements that `indices` names in each flattened plane of `values`.
-Tensor gather_in_planes(const Tensor& values, const Tensor& indices);
+/// The elements that `indices` names in the flattened last `dims` dims of `values`.
+Tensor gather_in_planes(const Tensor& values, const Tensor& indices, int64_t dims = 2);
 
 }  // namespace andon

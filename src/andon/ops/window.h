@@ -1,4 +1,4 @@
-// What convolution and pooling share: options for each spatial dim, and the layout of images.
+// What convolution and pooling share: options for each spatial dim.
 #pragma once
 
 #include "andon/core/make_tensor.h"
@@ -19,15 +19,6 @@ inline Shape per_dim(const char* op, const char* name, IntArrayRef values, size_
                 op, name, least, kMaxWindowOption, values);
   }
   return values.size() == dims ? Shape(values) : Shape(dims, values[0]);
-}
-
-/// Whether the channels of a batch of images are adjacent in memory. Results then are alike.
-inline bool is_channels_last(IntArrayRef sizes, IntArrayRef strides) {
-  return sizes.size() == 4 && !is_contiguous(sizes, strides) &&
-         is_contiguous(sizes, strides, MemoryFormat::ChannelsLast);
-}
-inline bool is_channels_last(const Tensor& tensor) {
-  return !tensor.is_contiguous() && is_channels_last(tensor.sizes(), tensor.strides());
 }
 
 }  // namespace andon

@@ -13,7 +13,7 @@ from andon.nn.parameter import Parameter
 from .module import Module
 from .utils import _ntuple
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
 _Size = int | Sequence[int]
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
@@ -129,7 +129,7 @@ class _PlainConvNd(_ConvNd):
         if self.padding_mode != "zeros":
             input = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
             padding = 0
-        conv = F.conv2d if self._spatial_dims == 2 else F.conv1d
+        conv = (F.conv1d, F.conv2d, F.conv3d)[self._spatial_dims - 1]
         return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -146,6 +146,12 @@ class Conv2d(_PlainConvNd):
     """Cross-correlates an (N, C, H, W) or (C, H, W) input with learned filters."""
 
     _spatial_dims = 2
+
+
+class Conv3d(_PlainConvNd):
+    """Cross-correlates an (N, C, D, H, W) or (C, D, H, W) input with learned filters."""
+
+    _spatial_dims = 3
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -185,7 +191,7 @@ class _ConvTransposeNd(_ConvNd):
             extra = _C._output_padding_for(
                 input.shape, output_size, self.kernel_size, self.stride, self.padding, self.dilation
             )
-        conv = F.conv_transpose2d if self._spatial_dims == 2 else F.conv_transpose1d
+        conv = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._spatial_dims - 1]
         return conv(
             input,
             self.weight,
@@ -208,3 +214,9 @@ class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of `Conv2d`, which upsamples by its stride."""
 
     _spatial_dims = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of `Conv3d`, which upsamples by its stride."""
+
+    _spatial_dims = 3

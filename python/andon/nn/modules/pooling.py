@@ -9,17 +9,27 @@ from andon import Tensor
 from andon.nn import functional as F
 
 from .module import Module
-from .utils import _single
+from .utils import _ntuple, _single
 
 __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
     "AdaptiveMaxPool1d",
     "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
 ]
 
 _Size = int | Sequence[int]
@@ -66,6 +76,14 @@ class MaxPool2d(_MaxPoolNd):
         return F.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
 
 
+class MaxPool3d(_MaxPoolNd):
+    """The largest element of each window of an (N, C, D, H, W) or (C, D, H, W) input."""
+
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return F.max_pool3d(input, *window, self.ceil_mode, self.return_indices)
+
+
 class _AvgPoolNd(Module):
     def __init__(
         self,
@@ -107,9 +125,7 @@ class AvgPool1d(_AvgPoolNd):
         return F.avg_pool1d(input, *window, self.ceil_mode, self.count_include_pad)
 
 
-class AvgPool2d(_AvgPoolNd):
-    """The mean of each window of an (N, C, H, W) or (C, H, W) input."""
-
+class _DividingAvgPoolNd(_AvgPoolNd):
     def __init__(
         self,
         kernel_size: _Size,
@@ -122,9 +138,23 @@ class AvgPool2d(_AvgPoolNd):
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         self.divisor_override = divisor_override
 
+
+class AvgPool2d(_DividingAvgPoolNd):
+    """The mean of each window of an (N, C, H, W) or (C, H, W) input."""
+
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding
         return F.avg_pool2d(
+            input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override
+        )
+
+
+class AvgPool3d(_DividingAvgPoolNd):
+    """The mean of each window of an (N, C, D, H, W) or (C, D, H, W) input."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding
+        return F.avg_pool3d(
             input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override
         )
 
@@ -165,8 +195,103 @@ class AdaptiveAvgPool2d(_AdaptivePoolNd):
         return F.adaptive_avg_pool2d(input, self.output_size)
 
 
+class AdaptiveAvgPool3d(_AdaptivePoolNd):
+    """Averages over windows chosen to give this depth, height and width."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool3d(input, self.output_size)
+
+
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """The largest element of windows chosen to give this height and width."""
 
     def forward(self, input: Tensor) -> Any:
         return F.adaptive_max_pool2d(input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """The largest element of windows chosen to give this depth, height and width."""
+
+    def forward(self, input: Tensor) -> Any:
+        return F.adaptive_max_pool3d(input, self.output_size, self.return_indices)
+
+
+class _MaxUnpoolNd(Module):
+    _dims: int
+
+    def __init__(self, kernel_size: _Size, stride: _Size | None = None, padding: _Size = 0) -> None:
+        super().__init__()
+        expand = _ntuple(self._dims)
+        self.kernel_size = expand(kernel_size)
+        self.stride = expand(kernel_size if stride is None else stride)
+        self.padding = expand(padding)
+
+    def forward(
+        self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
+    ) -> Tensor:
+        """`output_size` chooses among the sizes that the pooled tensor may have had."""
+        unpool = (F.max_unpool1d, F.max_unpool2d, F.max_unpool3d)[self._dims - 1]
+        return unpool(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+    def extra_repr(self) -> str:
+        return ", ".join(self._settings("kernel_size", "stride", "padding"))
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool1d` back where they came from, among zeros."""
+
+    _dims = 1
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool2d` back where they came from, among zeros."""
+
+    _dims = 2
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool3d` back where they came from, among zeros."""
+
+    _dims = 3
+
+
+class _LPPoolNd(Module):
+    _dims: int
+
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: _Size,
+        stride: _Size | None = None,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.norm_type = norm_type
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.ceil_mode = ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        pool = (F.lp_pool1d, F.lp_pool2d, F.lp_pool3d)[self._dims - 1]
+        return pool(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return ", ".join(self._settings("norm_type", "kernel_size", "stride", "ceil_mode"))
+
+
+class LPPool1d(_LPPoolNd):
+    """The root of the sum of powers in each window over the last dim."""
+
+    _dims = 1
+
+
+class LPPool2d(_LPPoolNd):
+    """The root of the sum of powers in each window over the last two dims."""
+
+    _dims = 2
+
+
+class LPPool3d(_LPPoolNd):
+    """The root of the sum of powers in each window over the last three dims."""
+
+    _dims = 3

@@ -24,25 +24,36 @@ namespace {
 class Windows {
  public:
   explicit Windows(const Pooling& pooling)
-      : rows(along(pooling.y)), columns(along(pooling.x)), pooling_(pooling) {}
+      : slices_(along(pooling.z)),
+        rows_(along(pooling.y)),
+        columns_(along(pooling.x)),
+        pooling_(pooling) {}
 
-  /// Calls `visit(index)` for each element of a window, in row-major order.
+  /// Calls `visit(box)` for each window, in the order of the results.
   template <class Visit>
-  HWY_INLINE void for_each_in(const PoolWindow& row, const PoolWindow& column,
-                              const Visit& visit) const {
-    for (int64_t y = row.begin; y < row.end; y += pooling_.y.dilation) {
-      for (int64_t x = column.begin; x < column.end; x += pooling_.x.dilation) {
-        visit(y * pooling_.x.size + x);
+  HWY_INLINE void for_each(const Visit& visit) const {
+    for (const PoolWindow& slice : slices_) {
+      for (const PoolWindow& row : rows_) {
+        for (const PoolWindow& column : columns_) visit(PoolBox{slice, row, column});
       }
     }
   }
-  int64_t first_in(const PoolWindow& row, const PoolWindow& column) const {
-    const bool is_empty = row.begin >= row.end || column.begin >= column.end;
-    return is_empty ? -1 : row.begin * pooling_.x.size + column.begin;
-  }
 
-  std::vector<PoolWindow> rows;
-  std::vector<PoolWindow> columns;
+  /// Calls `visit(index)` for each element of a window, in row-major order.
+  template <class Visit>
+  HWY_INLINE void for_each_in(const PoolBox& box, const Visit& visit) const {
+    for (int64_t z = box.z.begin; z < box.z.end; z += pooling_.z.dilation) {
+      for (int64_t y = box.y.begin; y < box.y.end; y += pooling_.y.dilation) {
+        const int64_t row = index_of(z, y, 0);
+        for (int64_t x = box.x.begin; x < box.x.end; x += pooling_.x.dilation) visit(row + x);
+      }
+    }
+  }
+  int64_t first_in(const PoolBox& box) const {
+    const bool is_empty =
+        box.z.begin >= box.z.end || box.y.begin >= box.y.end || box.x.begin >= box.x.end;
+    return is_empty ? -1 : index_of(box.z.begin, box.y.begin, box.x.begin);
+  }
 
  private:
   static std::vector<PoolWindow> along(const PoolAxis& axis) {
@@ -51,6 +62,13 @@ class Windows {
     return windows;
   }
 
+  int64_t index_of(int64_t z, int64_t y, int64_t x) const {
+    return (z * pooling_.y.size + y) * pooling_.x.size + x;
+  }
+
+  std::vector<PoolWindow> slices_;
+  std::vector<PoolWindow> rows_;
+  std::vector<PoolWindow> columns_;
   Pooling pooling_;
 };
 
@@ -120,23 +138,22 @@ struct Job {
 // `small` has the result's size and `large` the input's. `extra` holds indices, or the input's
 // gradient.
 template <Computes kComputes, class T>
-HWY_INLINE void run_window(const Job<T>& job, const PoolWindow& row, const PoolWindow& column,
-                           int64_t position, const Interleaved<T>& large,
-                           const Interleaved<T>& small, const Interleaved<T>& extra) {
+HWY_INLINE void run_window(const Job<T>& job, const PoolBox& box, int64_t position,
+                           const Interleaved<T>& large, const Interleaved<T>& small,
+                           const Interleaved<T>& extra) {
   using V = Vec<T>;
   const Windows& windows = job.windows;
   if constexpr (kComputes == Computes::Mean) {
     V sum(0);
-    windows.for_each_in(row, column, [&](int64_t i) HWY_ATTR { sum = sum + large.get(i); });
-    small.set(position, sum / V(job.pooling.divisor_for(row, column)));
+    windows.for_each_in(box, [&](int64_t i) HWY_ATTR { sum = sum + large.get(i); });
+    small.set(position, sum / V(job.pooling.divisor_for(box)));
   } else if constexpr (kComputes == Computes::MeanBackward) {
-    const V share = small.get(position) / V(job.pooling.divisor_for(row, column));
-    windows.for_each_in(row, column,
-                        [&](int64_t i) HWY_ATTR { large.set(i, large.get(i) + share); });
+    const V share = small.get(position) / V(job.pooling.divisor_for(box));
+    windows.for_each_in(box, [&](int64_t i) HWY_ATTR { large.set(i, large.get(i) + share); });
   } else {
     V best(-std::numeric_limits<T>::infinity());
-    V where = index_bits<T>(windows.first_in(row, column));
-    windows.for_each_in(row, column, [&](int64_t i) HWY_ATTR {
+    V where = index_bits<T>(windows.first_in(box));
+    windows.for_each_in(box, [&](int64_t i) HWY_ATTR {
       const V value = large.get(i);
       const Mask<T> wins = beats(value, best);
       best = select(wins, value, best);
@@ -147,7 +164,7 @@ HWY_INLINE void run_window(const Job<T>& job, const PoolWindow& row, const PoolW
       if (job.indices != nullptr) extra.set(position, where);
     } else {
       const V grad = small.get(position);
-      windows.for_each_in(row, column, [&](int64_t i) HWY_ATTR {
+      windows.for_each_in(box, [&](int64_t i) HWY_ATTR {
         extra.set(i, extra.get(i) + select(is_index(where, i), grad, V(0)));
       });
     }
@@ -172,11 +189,9 @@ void run_planes(const Job<T>& job, int64_t first, int64_t last) {
     if (kBackward) small.load(job.grad, plane, count);
     if (kBackward && plane > first) result.clear();
     int64_t position = 0;
-    for (const PoolWindow& row : job.windows.rows) {
-      for (const PoolWindow& column : job.windows.columns) {
-        run_window<kComputes>(job, row, column, position++, large, small, extra);
-      }
-    }
+    job.windows.for_each([&](const PoolBox& box) HWY_ATTR {
+      run_window<kComputes>(job, box, position++, large, small, extra);
+    });
     result.store(job.out, plane, count);
     for (int64_t i = 0; job.indices != nullptr && i < count; ++i) {
       for (position = 0; position < positions; ++position) {
@@ -193,26 +208,24 @@ void run_integers(const Job<int64_t>& job, int64_t first, int64_t last) {
   int64_t position = first * job.pooling.out_plane_size();
   for (int64_t plane = first; plane < last; ++plane) {
     const int64_t* const values = job.input + plane * job.pooling.plane_size();
-    for (const PoolWindow& row : job.windows.rows) {
-      for (const PoolWindow& column : job.windows.columns) {
-        uint64_t sum = 0;
-        int64_t where = job.windows.first_in(row, column);
-        job.windows.for_each_in(row, column, [&](int64_t i) {
-          sum += static_cast<uint64_t>(values[i]);
-          if (values[i] > values[where]) where = i;
-        });
-        if (kComputes == Computes::Max) {
-          job.out[position] = where < 0 ? INT64_MIN : values[where];
-          if (job.indices != nullptr) job.indices[position] = where;
-        } else {
-          // Dividing the lowest value by -1 would trap.
-          const int64_t divisor = job.pooling.divisor_for(row, column);
-          job.out[position] =
-              divisor == -1 ? static_cast<int64_t>(0 - sum) : static_cast<int64_t>(sum) / divisor;
-        }
-        ++position;
+    job.windows.for_each([&](const PoolBox& box) {
+      uint64_t sum = 0;
+      int64_t where = job.windows.first_in(box);
+      job.windows.for_each_in(box, [&](int64_t i) {
+        sum += static_cast<uint64_t>(values[i]);
+        if (values[i] > values[where]) where = i;
+      });
+      if (kComputes == Computes::Max) {
+        job.out[position] = where < 0 ? INT64_MIN : values[where];
+        if (job.indices != nullptr) job.indices[position] = where;
+      } else {
+        // Dividing the lowest value by -1 would trap.
+        const int64_t divisor = job.pooling.divisor_for(box);
+        job.out[position] =
+            divisor == -1 ? static_cast<int64_t>(0 - sum) : static_cast<int64_t>(sum) / divisor;
       }
-    }
+      ++position;
+    });
   }
 }
 
@@ -222,7 +235,7 @@ void run_as(T* out, int64_t* indices, const T* input, const T* grad, const Pooli
   const int64_t small = pooling.out_plane_size();
   constexpr bool kIsMax = kComputes == Computes::Max || kComputes == Computes::MaxBackward;
   if constexpr (kIsMax && std::is_floating_point_v<T>) {
-    if (indices == nullptr && halves(pooling)) {
+    if (indices == nullptr && pooling.z.kernel == 0 && halves(pooling)) {
       return parallel_for(0, pooling.planes, grain_for(large), [&](int64_t first, int64_t last) {
         const T* const planes = input + first * large;
         if constexpr (kComputes == Computes::Max) {

@@ -8,6 +8,7 @@
 #include "andon/nn/formulas.h"
 #include "andon/nn/functional.h"
 #include "andon/nn/init.h"
+#include "andon/nn/vision_functional.h"
 
 namespace andon::nn {
 namespace {
@@ -112,8 +113,10 @@ Tensor ConvImpl<D>::forward(const Tensor& input) {
   }
   if constexpr (D == 1) {
     return functional::conv1d(padded, weight, call);
-  } else {
+  } else if constexpr (D == 2) {
     return functional::conv2d(padded, weight, call);
+  } else {
+    return functional::conv3d(padded, weight, call);
   }
 }
 
@@ -124,6 +127,7 @@ void ConvImpl<D>::pretty_print(std::ostream& stream) const {
 
 template struct ConvImpl<1>;
 template struct ConvImpl<2>;
+template struct ConvImpl<3>;
 
 template <size_t D>
 ConvTransposeImpl<D>::ConvTransposeImpl(int64_t in_channels, int64_t out_channels,
@@ -138,6 +142,8 @@ ConvTransposeImpl<D>::ConvTransposeImpl(const ConvTransposeOptions<D>& options)
 
 template <size_t D>
 void ConvTransposeImpl<D>::reset() {
+  ANDON_CHECK_VALUE(options.padding_mode() == kZeros,
+                    "ConvTranspose{}d: padding_mode must be kZeros", D);
   weight = this->register_parameter(
       "weight", empty_filters(options, options.in_channels(), options.out_channels()));
   bias = this->register_parameter("bias", empty_if(options.bias(), {options.out_channels()}));
@@ -156,7 +162,7 @@ Tensor ConvTransposeImpl<D>::forward(const Tensor& input, OptionalIntArrayRef ou
     extra = formulas::output_padding_for(input.sizes(), *output_size, options.kernel_size(),
                                          options.stride(), options.padding(), options.dilation());
   }
-  const auto conv = D == 1 ? conv_transpose1d : conv_transpose2d;
+  const auto conv = std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}[D - 1];
   return conv(input, weight, bias, options.stride(), options.padding(), extra, options.groups(),
               options.dilation());
 }
@@ -168,6 +174,7 @@ void ConvTransposeImpl<D>::pretty_print(std::ostream& stream) const {
 
 template struct ConvTransposeImpl<1>;
 template struct ConvTransposeImpl<2>;
+template struct ConvTransposeImpl<3>;
 
 template <size_t D>
 BatchNormImpl<D>::BatchNormImpl(const BatchNormOptions& options)

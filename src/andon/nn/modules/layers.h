@@ -39,10 +39,13 @@ struct ANDON_API ConvImpl : Cloneable<ConvImpl<D>> {
 };
 extern template struct ConvImpl<1>;
 extern template struct ConvImpl<2>;
+extern template struct ConvImpl<3>;
 using Conv1dImpl = ConvImpl<1>;
 using Conv2dImpl = ConvImpl<2>;
+using Conv3dImpl = ConvImpl<3>;
 ANDON_MODULE(Conv1d);
 ANDON_MODULE(Conv2d);
+ANDON_MODULE(Conv3d);
 
 /// The transpose of a convolution, which upsamples by its stride.
 template <size_t D>
@@ -62,10 +65,13 @@ struct ANDON_API ConvTransposeImpl : Cloneable<ConvTransposeImpl<D>> {
 };
 extern template struct ConvTransposeImpl<1>;
 extern template struct ConvTransposeImpl<2>;
+extern template struct ConvTransposeImpl<3>;
 using ConvTranspose1dImpl = ConvTransposeImpl<1>;
 using ConvTranspose2dImpl = ConvTransposeImpl<2>;
+using ConvTranspose3dImpl = ConvTransposeImpl<3>;
 ANDON_MODULE(ConvTranspose1d);
 ANDON_MODULE(ConvTranspose2d);
+ANDON_MODULE(ConvTranspose3d);
 
 /// Standardises each channel over the batch, and keeps running statistics for eval mode.
 template <size_t D>
