@@ -1,5 +1,6 @@
 """What the layer table does not show: the guarantees, bad input, pickles and the C++ twins."""
 
+import importlib
 import io
 import os
 import subprocess
@@ -142,6 +143,32 @@ def test_empty_inputs(need_weights, queries, keys, batch):
     output = attention(query, key, key, andon.zeros(batch, keys), need_weights)[0]
     assert output.shape == query.shape and not output.any()
     assert all(grad.isfinite().all() for grad in gradients(output, attention))
+
+
+def test_the_causal_hint_lets_any_tensor_stand_for_the_mask(lib):
+    attention, x = lib.nn.MultiheadAttention(8, 2), lib.randn(4, 3, 8)
+    hinted = attention(x, x, x, None, False, lib.zeros(1, 1), is_causal=True)[0]
+    assert lib.allclose(hinted, attention(x, x, x, attn_mask=causal(lib, 4))[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("need_weights", [True, False])
+def test_autocast(lib, need_weights):
+    lib.manual_seed(0)
+    attention, x = lib.nn.MultiheadAttention(8, 2, add_bias_kv=True), lib.randn(4, 3, 8)
+    arguments = (x, x, x, lib.zeros(3, 4), need_weights, causal(lib, 4))
+    with lib.autocast("cpu"):
+        output = attention(*arguments)[0]
+    assert output.dtype == lib.bfloat16
+    assert lib.allclose(output.float(), attention(*arguments)[0], atol=0.03)
+    output.sum().backward()
+    assert attention.bias_k.grad.dtype == lib.float32
+
+
+def test_the_fast_path_switch_keeps_its_setting(lib):
+    switch = importlib.import_module(f"{lib.__name__}.backends.mha")
+    for setting in (False, True):
+        switch.set_fastpath_enabled(setting)
+        assert switch.get_fastpath_enabled() is setting
 
 
 def test_merge_masks(lib):
