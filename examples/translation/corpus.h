@@ -52,7 +52,8 @@ inline std::string without_markup(std::string_view line) {
     text.append(line.substr(0, open)).push_back(' ');
     line.remove_prefix(open);
     const std::string name(line.substr(1, line.find_first_of(" >") - 1));
-    size_t last_tag = name == "note" || name == "title" ? line.find("</" + name + ">") : 0;
+    const bool is_aside = name == "note" || name == "title";
+    size_t last_tag = is_aside ? line.find(andon::format("</{}>", name)) : 0;
     if (last_tag == std::string_view::npos) last_tag = 0;
     line.remove_prefix(std::min(line.find('>', last_tag), line.size() - 1) + 1);
   }
@@ -86,6 +87,7 @@ inline Rows read_verses() {
   const Rows listed = read_bible("spaRV1909eb");
   std::unordered_map<std::string, std::string> spanish(listed.begin(), listed.end());
   Rows rows;
+  rows.reserve(english.size());
   for (const auto& [reference, text] : english) rows.emplace_back(text, spanish[reference]);
   return rows;
 }

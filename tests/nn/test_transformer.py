@@ -171,6 +171,24 @@ def test_the_fast_path_switch_keeps_its_setting(lib):
         assert switch.get_fastpath_enabled() is setting
 
 
+@pytest.mark.parametrize("options", [{"batch_first": True}, {"vdim": 4, "add_bias_kv": True}])
+def test_handlers_see_the_public_function(lib, options):
+    seen = []
+
+    class Watched(lib.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    attention, x = lib.nn.MultiheadAttention(8, 2, **options), lib.randn(4, 4, 8)
+    rest = (x, x[..., : attention.vdim], lib.randn(4, 4), True, causal(lib, 4), False)
+    results = attention(x.as_subclass(Watched), *rest)
+    assert lib.nn.functional.multi_head_attention_forward in seen
+    for actual, expected in zip(results, attention(x, *rest), strict=True):
+        assert type(actual) is Watched and lib.allclose(actual, expected, atol=1e-6)
+
+
 def test_merge_masks(lib):
     attention, x = lib.nn.MultiheadAttention(8, 2), lib.ones(3, 2, 8)
     pairs, padding = lib.tensor([[0.0, 1], [2, 3]]), lib.tensor([[0.0, 10], [0, 20], [0, 30]])

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import andon
-from andon import Tensor
+from andon import _C, Tensor
+from andon.nn import functional as F
 from andon.nn import init
 from andon.nn.functional._attention import _attend
 from andon.nn.parameter import Parameter
@@ -126,14 +127,21 @@ class MultiheadAttention(Module):
         `is_causal` promises that `attn_mask` is the causal mask. Without `need_weights`, memory
         is linear in the length.
         """
-        out_proj = self.out_proj
+        inputs, weights, out_proj = (query, key, value), self._in_proj_weights(), self.out_proj
+        if _C._has_torch_function((*inputs, *weights, out_proj.weight)):
+            return self._call_function(
+                inputs,
+                key_padding_mask=key_padding_mask,
+                need_weights=need_weights,
+                attn_mask=attn_mask,
+                average_attn_weights=average_attn_weights,
+                is_causal=is_causal,
+            )
         return _attend(
-            query,
-            key,
-            value,
+            *inputs,
             self.embed_dim,
             self.num_heads,
-            self._in_proj_weights(),
+            weights,
             self.in_proj_bias,
             out_proj.weight,
             out_proj.bias,
@@ -148,6 +156,40 @@ class MultiheadAttention(Module):
             bool(average_attn_weights),
             bool(self.batch_first),
         )
+
+    def _call_function(
+        self, inputs: tuple[Tensor, Tensor, Tensor], **options: Any
+    ) -> tuple[Tensor, Tensor | None]:
+        """`forward` through the public function, which `__torch_function__` handlers look for.
+
+        That function has no `batch_first`, so this way costs copies.
+        """
+        is_swapped = self.batch_first and inputs[0].dim() == 3
+        # Inputs that are one tensor stay one, and share their projection.
+        arranged = {id(x): x.transpose(0, 1) if is_swapped else x for x in inputs}
+        query, key, value = (arranged[id(x)] for x in inputs)
+        output, weights = F.multi_head_attention_forward(
+            query,
+            key,
+            value,
+            self.embed_dim,
+            self.num_heads,
+            self.in_proj_weight,
+            self.in_proj_bias,
+            self.bias_k,
+            self.bias_v,
+            self.add_zero_attn,
+            self.dropout,
+            self.out_proj.weight,
+            self.out_proj.bias,
+            training=self.training,
+            use_separate_proj_weight=not self._qkv_same_embed_dim,
+            q_proj_weight=self.q_proj_weight,
+            k_proj_weight=self.k_proj_weight,
+            v_proj_weight=self.v_proj_weight,
+            **options,
+        )
+        return output.transpose(0, 1).contiguous() if is_swapped else output, weights
 
     def merge_masks(
         self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, query: Tensor

@@ -38,7 +38,7 @@ def _get_activation_fn(activation: str) -> Activation:
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:
-    import copy
+    import copy  # Not at the top, which every `import andon` would pay for.
 
     return ModuleList([copy.deepcopy(module) for _ in range(N)])
 
