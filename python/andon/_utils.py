@@ -11,13 +11,17 @@ from andon import _C, Tensor
 from andon.storage import _StorageBase, typed_storage_of
 
 
-def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
-    """What `Tensor.__reduce_ex__` returns. As in PyTorch, gradients and hooks are left out."""
+def _reduce_tensor(tensor: Tensor, data: Tensor | None = None) -> tuple[Any, ...]:
+    """What `Tensor.__reduce_ex__` returns. As in PyTorch, gradients and hooks are left out.
+
+    `data` holds the same values in other memory, to be saved instead.
+    """
+    data = tensor if data is None else data
     arguments: tuple[Any, ...] = (
-        typed_storage_of(tensor),
-        tensor.storage_offset(),
-        tuple(tensor.shape),
-        tensor.stride(),
+        typed_storage_of(data),
+        data.storage_offset(),
+        tuple(data.shape),
+        data.stride(),
         tensor.requires_grad,
         OrderedDict(),
     )

@@ -138,11 +138,15 @@ def test_datasets_combine_and_split(lib):
     assert sorted(sample for part in parts for sample in part) == list(range(10))
 
 
-def test_workers_give_one_warning():
-    loader = andon.utils.data.DataLoader(range(3), 2, num_workers=2)
-    with pytest.warns(UserWarning, match="no worker processes") as caught:
-        assert batches(loader) == batches(loader) == [[0, 1], [2]]
-    assert len(caught) == 1
+def test_collation_can_be_extended(lib, monkeypatch):
+    def join(batch, *, collate_fn_map):
+        return sum(batch)
+
+    collate = lib.utils.data._utils.collate
+    assert collate.collate([{"a": True}, {"a": 2}], collate_fn_map={int: join}) == {"a": 3}
+    monkeypatch.setitem(collate.default_collate_fn_map, lib.Tensor, join)
+    ((total, _),) = lib.utils.data.DataLoader(rows(lib, 4), 4)
+    assert total.item() == 6
 
 
 @pytest.mark.parametrize(
@@ -151,6 +155,9 @@ def test_workers_give_one_warning():
         (ValueError, lambda lib, d: d.DataLoader([1], batch_size=0)),
         (ValueError, lambda lib, d: d.DataLoader([1], num_workers=-1)),
         (ValueError, lambda lib, d: d.DataLoader([1], prefetch_factor=2)),
+        (ValueError, lambda lib, d: d.DataLoader([1], num_workers=1, multiprocessing_context="x")),
+        (TypeError, lambda lib, d: d.DataLoader([1], num_workers=1, multiprocessing_context=3)),
+        (AssertionError, lambda lib, d: iter(d.DataLoader([1], timeout=1))),
         (ValueError, lambda lib, d: d.DataLoader([1], shuffle=True, sampler=[0])),
         (ValueError, lambda lib, d: d.DataLoader([1], 2, batch_sampler=[[0]])),
         (ValueError, lambda lib, d: d.DataLoader([1], None, drop_last=True)),

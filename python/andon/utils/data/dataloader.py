@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from numbers import Integral
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import andon
-from andon import Tensor
 
 from ._utils.collate import default_collate, default_convert
-from .dataset import IterableDataset, Subset, TensorDataset, _get_samples
-from .sampler import (
-    BatchSampler,
-    RandomSampler,
-    SequentialSampler,
-    _batch_count,
-    _draw_seed,
-    _in_batches,
-)
+from ._utils.epoch import Epoch, Sources
+from ._utils.fetch import is_stateful
+from ._utils.state import FORMAT_VERSION, Progress, WorkerProgress, check_state
+from ._utils.worker import get_worker_info
+from .dataset import IterableDataset
+from .sampler import BatchSampler, RandomSampler, SequentialSampler, _batch_count
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 T_co = TypeVar("T_co", covariant=True)
 
 _FIXED = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
-
-
-def get_worker_info() -> Any:
-    """None, which means the main process: that is where every loader runs."""
-    return None
 
 
 def _warn(message: str) -> None:
@@ -44,54 +35,40 @@ def _refuse(condition: object, rule: str) -> None:
         raise ValueError(f"DataLoader: {rule}")
 
 
-def _gather(dataset: Any, indices: Any) -> list[Tensor] | None:
-    """The collated batch, if `dataset` is a plain `TensorDataset` or a subset of one."""
-    cls = type(dataset)
-    if cls is Subset:
-        return _gather(dataset.dataset, [dataset.indices[i] for i in indices])
-    is_plain = isinstance(dataset, TensorDataset) and cls.__getitem__ is TensorDataset.__getitem__
-    if not is_plain or hasattr(cls, "__getitems__") or not isinstance(indices, list):
+def _context_of(method: Any) -> Any:
+    """A start method's name as its context."""
+    if method is None:
         return None
-    kinds = set(map(type, indices))
-    if bool in kinds or not all(issubclass(kind, Integral) for kind in kinds):
+    import multiprocessing
+
+    if isinstance(method, str):
+        known = multiprocessing.get_all_start_methods()
+        _refuse(method not in known, f"multiprocessing_context must be in {known}, got {method!r}")
+        return multiprocessing.get_context(method)
+    if not isinstance(method, multiprocessing.context.BaseContext):
+        raise TypeError(
+            "DataLoader: multiprocessing_context must be a context or a start method's name, got"
+            f" {type(method).__name__}"
+        )
+    return method
+
+
+def _stream_length(dataset: Any, batch_size: int, drop_last: bool) -> int:
+    return _batch_count(len(dataset), batch_size, drop_last)
+
+
+def _length_if_known(obj: Any) -> int | None:
+    try:
+        return len(obj)
+    except (TypeError, NotImplementedError):
         return None
-    if not indices or min(indices) < 0:
-        return None
-    if not all(isinstance(tensor, Tensor) for tensor in dataset.tensors):
-        return None
-    rows = andon.tensor(indices, dtype=andon.int64)
-    return [tensor.index_select(0, rows) for tensor in dataset.tensors]
-
-
-class _Epoch:
-    """One pass over a loader."""
-
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader = loader
-        self._items = iter(loader._items())
-        # PyTorch draws a seed for its workers here, even if there are none.
-        if not (loader.persistent_workers and loader._has_started):
-            _draw_seed(loader.generator)
-        loader._has_started = True
-        if loader.num_workers > 0 and not isinstance(loader.dataset, IterableDataset):
-            # Workers would be handed their first batch now, and that is when a sampler draws.
-            self._items = chain(list(islice(self._items, 1)), self._items)
-
-    def __iter__(self) -> _Epoch:
-        return self
-
-    def __next__(self) -> Any:
-        return self._loader._fetch(next(self._items))
-
-    def __len__(self) -> int:
-        return len(self._loader)
 
 
 class DataLoader(Generic[T_co]):
     """Iterates over a dataset in batches. With the same seed, the order is PyTorch's.
 
-    `batch_size=None` yields single samples. Loading happens in the calling process: with
-    `num_workers` above 0 the loader warns once, and the options for workers have no effect.
+    `batch_size=None` yields single samples. With `num_workers` above 0, that many processes each
+    keep `prefetch_factor` batches ready. `state_dict` and `load_state_dict` resume in mid-epoch.
     """
 
     def __init__(
@@ -167,43 +144,127 @@ class DataLoader(Generic[T_co]):
         self.prefetch_factor = 2 if prefetch_factor is None and num_workers > 0 else prefetch_factor
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        self._has_started = False
+        #: The latest epoch, and whether the next `iter` is to go on with it.
+        self._latest_epoch: Progress | None = None
+        self._resumes = False
+        #: The owner of persistent workers.
+        self._iterator: Any = None
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and "_has_started" in self.__dict__:
+        if name in _FIXED and "_iterator" in self.__dict__:
             raise ValueError(f"DataLoader: {name} cannot change once the loader is built")
-        super().__setattr__(name, value)
+        super().__setattr__(
+            name, _context_of(value) if name == "multiprocessing_context" else value
+        )
 
-    def __iter__(self) -> Iterator[Any]:
-        if self.num_workers > 0 and not self._has_started:
-            _warn(
-                "DataLoader: andon has no worker processes, so with num_workers > 0 batches load in "
-                "this process, in the same order, and worker_init_fn is not called"
-            )
-        if self.pin_memory and not self._has_started:
-            _warn("DataLoader: pin_memory=True has no effect without an accelerator")
-        return _Epoch(self)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has workers of its own."""
+        return self.__dict__ | {"_iterator": None, "_latest_epoch": deepcopy(self._latest_epoch)}
 
     def __len__(self) -> int:
-        if not isinstance(self.dataset, IterableDataset):
-            return len(self._items())
-        stream: Any = self.dataset
-        return _batch_count(len(stream), self.batch_size or 1, self.drop_last)
+        return self._length_function()
 
-    def _items(self) -> Any:
-        """What `_fetch` turns into batches: indices, or for a stream the samples themselves."""
-        if not isinstance(self.dataset, IterableDataset):
-            return self.sampler if self.batch_sampler is None else self.batch_sampler
-        if self.batch_size is None:
-            return self.dataset
-        return _in_batches(self.dataset, self.batch_size, self.drop_last)
+    @property
+    def _length_function(self) -> Callable[[], int]:
+        if isinstance(self.dataset, IterableDataset):
+            return partial(_stream_length, self.dataset, self.batch_size or 1, self.drop_last)
+        return partial(len, self.sampler if self.batch_sampler is None else self.batch_sampler)
 
-    def _fetch(self, item: Any) -> Any:
-        dataset = self.dataset
-        if isinstance(dataset, IterableDataset):
-            return self.collate_fn(item)
-        if self.batch_sampler is None:
-            return self.collate_fn(dataset[item])
-        if self.collate_fn is default_collate and (batch := _gather(dataset, item)) is not None:
-            return batch
-        return self.collate_fn(_get_samples(dataset, item))
+    def __iter__(self) -> Iterator[Any]:
+        if self.pin_memory and self._latest_epoch is None:
+            _warn("DataLoader: pin_memory=True has no effect without an accelerator")
+        if self.num_workers == 0:
+            if self.timeout:
+                raise AssertionError(f"DataLoader: a timeout needs workers, got {self.timeout} s")
+            epoch = Epoch()
+        else:
+            from ._utils.worker_epoch import WorkerEpoch
+
+            if self.prefetch_factor == 0:
+                raise AssertionError("DataLoader: workers need a prefetch_factor above 0, got 0")
+            epoch = WorkerEpoch() if self._iterator is None else self._iterator
+            epoch.settle()
+            if self.persistent_workers:
+                self._iterator = epoch
+        progress = (
+            self._latest_epoch if self._resumes and self._latest_epoch else self._next_epoch()
+        )
+        epoch.begin(self, progress, self._resumes)
+        self._latest_epoch, self._resumes = progress, False
+        return epoch
+
+    def _fresh_workers(self) -> list[WorkerProgress]:
+        return [WorkerProgress() for _ in range(max(self.num_workers, 1))]
+
+    def _next_epoch(self) -> Progress:
+        progress, last = (
+            Progress(self.num_workers > 0, True, self._fresh_workers()),
+            self._latest_epoch,
+        )
+        if self.persistent_workers and last is not None:
+            progress.draws_seed, progress.seed = False, last.seed
+            if len(last.workers) == self.num_workers:
+                progress.workers = [worker.continued() for worker in last.workers]
+        return progress
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest epoch stands, just after the last batch that was handed out.
+
+        It includes the random state of andon, Python and NumPy, on which later batches depend, and
+        the state of a dataset or sampler that has `state_dict` and `load_state_dict`.
+        """
+        sources = Sources(self)
+        return {
+            "version": FORMAT_VERSION,
+            "loader": self._signature(sources),
+            "num_workers": self.num_workers,
+            "rng": sources.rng(),
+            "parts": [deepcopy(part.state_dict()) for part in self._stateful_parts(sources)],
+            "epoch": self._latest_epoch and self._latest_epoch.as_dict(),
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next `iter` go on where `state_dict` was taken, in a loader built the same way.
+
+        It sets the global random state at once, so call it after the model has been built.
+        """
+        sources = Sources(self)
+        check_state(state_dict, self._signature(sources))
+        saved, saved_workers = state_dict["epoch"], state_dict["num_workers"]
+        progress = None if saved is None else Progress.from_dict(saved)
+        if progress is not None and saved_workers != self.num_workers:
+            progress.workers = self._fresh_workers()
+            _warn(
+                f"DataLoader: the state is from {saved_workers} workers and this loader has"
+                f" {self.num_workers}, so the order is kept, but random transforms will differ"
+            )
+        for part, state in zip(self._stateful_parts(sources), state_dict["parts"], strict=True):
+            part.load_state_dict(deepcopy(state))
+        sources.set_rng(state_dict["rng"])
+        if self._iterator is not None:
+            self._iterator.close()
+        self._latest_epoch, self._iterator = progress, None
+        self._resumes = progress is not None and not progress.is_over
+
+    def _stateful_parts(self, sources: Sources) -> list[Any]:
+        return [*filter(is_stateful, [self.dataset]), *sources.samplers]
+
+    def _signature(self, sources: Sources) -> dict[str, Any]:
+        """What two loaders must have in common to share a state."""
+        is_stream = isinstance(self.dataset, IterableDataset)
+        batches = self.batch_sampler
+        sampler = batches.sampler if type(batches) is BatchSampler else self.sampler
+        return {
+            "dataset": type(self.dataset).__name__,
+            "dataset length": _length_if_known(self.dataset),
+            "sampler": type(sampler).__name__,
+            "sampler length": _length_if_known(sampler),
+            "batch_sampler": type(batches).__name__,
+            "batch_size": batches.batch_size if type(batches) is BatchSampler else None,
+            "drop_last": type(batches) is BatchSampler and batches.drop_last,
+            "generators": len(sources.generators),
+            "parts with a state": len(self._stateful_parts(sources)),
+            "persistent_workers": bool(self.persistent_workers),
+            # Each worker reads a stream of its own, but indices can be dealt out to any number.
+            "num_workers": self.num_workers if is_stream else None,
+        }

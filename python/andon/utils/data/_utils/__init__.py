@@ -1,1 +1,1 @@
-"""Where PyTorch keeps collation, from which scripts import it."""
+"""The loader's parts. Scripts import `collate` and `worker` from here, as from PyTorch."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from copy import copy
 from typing import Any
 
 import andon
 from andon import Tensor
 
-__all__ = ["default_collate", "default_convert"]
+__all__ = ["collate", "default_collate", "default_collate_fn_map", "default_convert"]
+
+_FnMap = dict[Any, Callable[..., Any]]
 
 
 def _is_numpy(value: object) -> bool:
@@ -52,33 +54,68 @@ def default_convert(data: Any) -> Any:
     return data
 
 
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Stacks tensors, arrays and numbers along a new first dim, inside any dicts and sequences.
+def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: _FnMap | None = None) -> Tensor:
+    return andon.stack(list(batch))
 
-    Strings are left as they are.
+
+def collate_float_fn(batch: Sequence[float], *, collate_fn_map: _FnMap | None = None) -> Tensor:
+    return andon.tensor(batch, dtype=andon.float64)
+
+
+def collate_int_fn(batch: Sequence[int], *, collate_fn_map: _FnMap | None = None) -> Tensor:
+    return andon.tensor(batch)
+
+
+def collate_str_fn(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Sequence[Any]:
+    return batch
+
+
+#: What `default_collate` does with each type of value. A program may add its own types.
+default_collate_fn_map: _FnMap = {
+    Tensor: collate_tensor_fn,
+    float: collate_float_fn,
+    int: collate_int_fn,
+    str: collate_str_fn,
+    bytes: collate_str_fn,
+}
+
+
+def collate(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Any:
+    """Goes down through dicts and sequences to the types in `collate_fn_map`.
+
+    A value's own type is looked up first, then its bases. NumPy's values count as tensors.
     """
-    first = batch[0]
-    if isinstance(first, Tensor):
-        return andon.stack(list(batch))
-    if isinstance(first, str | bytes):
-        return batch
+    first, functions = batch[0], collate_fn_map or {}
+    function = functions.get(type(first)) or next(
+        (functions[kind] for kind in functions if isinstance(first, kind)), None
+    )
+    if function is not None:
+        return function(batch, collate_fn_map=collate_fn_map)
     if _is_numpy(first) and first.dtype.kind not in "SUO":
-        return andon.stack([andon.as_tensor(sample) for sample in batch])
-    if isinstance(first, float):
-        return andon.tensor(batch, dtype=andon.float64)
-    if isinstance(first, int):
-        return andon.tensor(batch)
+        return collate([andon.as_tensor(sample) for sample in batch], collate_fn_map=functions)
     if isinstance(first, Mapping):
-        fields = {key: default_collate([sample[key] for sample in batch]) for key in first}
+        fields = {
+            key: collate([sample[key] for sample in batch], collate_fn_map=functions)
+            for key in first
+        }
         return _like_mapping(first, fields)
-    if isinstance(first, Sequence):
+    if isinstance(first, Sequence) and not isinstance(first, str):
         lengths = set(map(len, batch))
         if len(lengths) > 1:
             raise RuntimeError(
                 f"default_collate: the samples must be of equal size, got lengths {sorted(lengths)}"
             )
-        return _like_sequence(first, [default_collate(field) for field in zip(*batch, strict=True)])
+        columns = zip(*batch, strict=True)
+        return _like_sequence(first, [collate(each, collate_fn_map=functions) for each in columns])
     raise TypeError(
         "default_collate: a batch must contain tensors, numeric arrays, numbers, strings, dicts or "
         f"sequences, got {getattr(first, 'dtype', type(first))}"
     )
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Stacks tensors, arrays and numbers along a new first dim, inside any dicts and sequences.
+
+    Strings are left as they are.
+    """
+    return collate(batch, collate_fn_map=default_collate_fn_map)

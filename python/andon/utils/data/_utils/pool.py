@@ -1,0 +1,169 @@
+"""The main process's hold on its workers."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import wait
+from multiprocessing.util import Finalize
+from typing import Any, NamedTuple
+
+from andon.multiprocessing._channel import Channel
+from andon.multiprocessing._packet import Packet
+
+from . import randomness, worker
+
+# A worker's own children can keep its files open after its death, so the system is asked as well.
+_POLL_S = 0.25
+
+
+class _Member(NamedTuple):
+    process: Any
+    channel: Channel
+
+
+class _PackedAside:
+    """Stands for a job among a new process's arguments, and leaves it to be sent afterwards.
+
+    Locks and queues can be pickled only while a process starts. But a large argument blocks `start`
+    until the child has imported the program, and for ever if the child dies first.
+    """
+
+    def __init__(self, job: worker.Job) -> None:
+        self._job = job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.packet = Packet.pack(self._job, trims_views=False)
+        return _nothing, ()
+
+
+def _nothing() -> None:
+    return None
+
+
+def _stop(members: list[_Member], impatient: list[bool]) -> None:
+    for _, channel in members:
+        with contextlib.suppress(OSError):
+            if not impatient:
+                channel.send(Packet())
+        channel.close()
+    deadline = time.monotonic() + (0 if impatient else worker.GRACE_S)
+    try:
+        for process, _ in members:
+            process.join(max(0, deadline - time.monotonic()))
+    finally:
+        for process, _ in members:
+            process.kill()
+        for process, _ in members:
+            process.join()
+    members.clear()
+
+
+def _cause_of_exit(code: int | None) -> str:
+    if code is None:
+        return "it closed its connection"
+    if code >= 0:
+        return f"its exit code is {code}, and it may have printed the reason"
+    name = next((each.name for each in signal.Signals if each == -code), str(-code))
+    hint = ", which the system sends when it is out of memory" if name == "SIGKILL" else ""
+    return f"it was killed by signal {name}{hint}"
+
+
+class Pool:
+    """Worker processes, which end when it is closed or collected. Each answers in order."""
+
+    def __init__(self, context: Any, jobs: Sequence[worker.Job]) -> None:
+        self._members: list[_Member] = []
+        # Not empty once waiting for the workers would be of no use.
+        self._impatient: list[bool] = []
+        self._finalizer = Finalize(self, _stop, (self._members, self._impatient), exitpriority=10)
+        # Once here, instead of in each forked worker of each epoch.
+        randomness.numpy_random()
+        with self.aborting_on_failure():
+            for job in jobs:
+                self._start(context, job)
+
+    def _start(self, context: Any, job: worker.Job) -> None:
+        ours, theirs = socket.socketpair()
+        channel = Channel(ours)
+        aside = None if context.get_start_method() == "fork" else _PackedAside(job)
+        process = context.Process(
+            target=worker.run,
+            args=(theirs, aside or job),
+            name=f"DataLoader worker {job.id}",
+            daemon=True,
+        )
+        with theirs:
+            process.start()
+        self._members.append(_Member(process, channel))
+        if aside:
+            with contextlib.suppress(ConnectionError):
+                channel.send(aside.packet, keeps_memory=False)
+
+    @property
+    def is_open(self) -> bool:
+        return self._finalizer.still_active()
+
+    def close(self) -> None:
+        """Lets each worker finish the batch that it is making."""
+        self._finalizer()
+
+    def abort(self) -> None:
+        self._impatient.append(True)
+        self.close()
+
+    @contextlib.contextmanager
+    def aborting_on_failure(self) -> Iterator[None]:
+        """For steps that cannot be taken up again halfway, as after Ctrl-C."""
+        try:
+            yield
+        except BaseException:
+            self.abort()
+            raise
+
+    def send(self, number: int, packet: Packet) -> None:
+        # That a worker has died is for `wait` to say, after the batch that is in hand.
+        with self.aborting_on_failure(), contextlib.suppress(ConnectionError):
+            self._members[number].channel.send(packet)
+
+    def receive(self, number: int) -> Packet:
+        self._impatient.clear()
+        try:
+            return self._members[number].channel.receive()
+        except ConnectionError:
+            raise self._death_of(number) from None
+
+    def wait(self, numbers: Sequence[int], timeout: float) -> int:
+        """The first of these workers that has a reply. A timeout of 0 is none."""
+        members = self._members
+        connections = [members[number].channel.socket for number in numbers]
+        sentinels = [member.process.sentinel for member in members]
+        deadline = time.monotonic() + (timeout or float("inf"))
+        while True:
+            ready = wait(connections + sentinels, max(0, min(_POLL_S, deadline - time.monotonic())))
+            if not ready or any(sentinel in ready for sentinel in sentinels):
+                for number, (process, _) in enumerate(members):
+                    if process.sentinel in ready or not process.is_alive():
+                        raise self._death_of(number)
+            if ready:
+                return next(
+                    n for n, each in zip(numbers, connections, strict=True) if each in ready
+                )
+            if time.monotonic() >= deadline:
+                self._impatient.append(True)
+                raise RuntimeError(
+                    f"DataLoader timed out after {timeout} seconds, waiting for worker "
+                    + " or ".join(map(str, numbers))
+                )
+
+    def _death_of(self, number: int) -> RuntimeError:
+        process = self._members[number].process
+        process.join(2 * _POLL_S)
+        cause = _cause_of_exit(process.exitcode)
+        self.abort()
+        return RuntimeError(
+            f"DataLoader worker {number} (pid {process.pid}) exited unexpectedly: {cause}"
+        )
