@@ -261,3 +261,7 @@ def test_an_absent_name_says_that_andon_lacks_it(path):
         module = getattr(module, name)
     with pytest.raises(AttributeError, match=f"andon does not provide torch.{path}.Absent"):
         _ = module.Absent
+
+
+def test_nn_utils_is_not_hidden_by_the_one_in_modules(lib):
+    assert lib.nn.utils.__name__.endswith(".nn.utils")

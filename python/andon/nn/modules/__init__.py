@@ -2,6 +2,8 @@
 
 # ruff: noqa: F403
 
+from typing import TYPE_CHECKING
+
 from ._attention import *
 from .activation import *
 from .batchnorm import *
@@ -24,3 +26,7 @@ from .rnn import *
 from .sparse import *
 from .transformer import *
 from .upsampling import *
+
+# The classes alone: `from .modules import *` would put this package's `utils` in place of nn's.
+if not TYPE_CHECKING:
+    __all__ = sorted(name for name, value in globals().items() if isinstance(value, type))
