@@ -27,7 +27,7 @@ TEST(Vision, VolumeConvolutionsPassOnTheirOptions) {
   const Tensor x = ramp({1, 2, 3, 4, 5}).sin();
   const nn::Conv3d conv(nn::Conv3dOptions(2, 4, 3).padding(kSame).padding_mode(kReflect).groups(2));
   EXPECT_TRUE(
-      equal(conv(x), conv3d(reflection_pad3d(x, {1}), conv->weight, conv->bias, {1}, {0}, {1}, 2)));
+      equal(conv(x), conv3d(reflection_pad3d(x, {1}), conv->weight, conv->bias, 1, "valid", 1, 2)));
   EXPECT_EQ(F::conv3d(x, conv->weight, F::Conv3dFuncOptions().padding(kSame).groups(2)).size(4), 5);
 
   const nn::ConvTranspose3d up(nn::ConvTranspose3dOptions(2, 3, 2).stride(2));
