@@ -21,6 +21,31 @@ SETTINGS = [
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.2, "weight_decay": 0.1, "initial_accumulator_value": 0.5}),
     ("Adagrad", {"eps": 0.1, "maximize": True}),
+    ("RMSprop", {}),
+    ("RMSprop", {"alpha": 0.7, "eps": 1e-2, "centered": True, "maximize": True}),
+    ("RMSprop", {"momentum": 0.6, "centered": True, "weight_decay": 0.1}),
+    ("Adadelta", {}),
+    ("Adadelta", {"rho": 0.5, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {}),
+    ("Adamax", {"betas": (0.4, 0.5), "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {}),
+    ("NAdam", {"betas": (0.4, 0.5), "eps": 1e-2, "weight_decay": 0.1, "momentum_decay": 2.5}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", {}),
+    ("RAdam", {"betas": (0.4, 0.9), "eps": 1e-2, "weight_decay": 0.1}),
+    (
+        "RAdam",
+        {
+            "betas": (0.4, 0.5),
+            "weight_decay": 0.1,
+            "decoupled_weight_decay": True,
+            "maximize": True,
+        },
+    ),
+    ("ASGD", {}),
+    ("ASGD", {"lambd": 0.3, "alpha": 0.5, "t0": 2, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {}),
+    ("Rprop", {"etas": (0.25, 2), "step_sizes": (0.02, 0.15), "maximize": True}),
 ]
 every_setting = pytest.mark.parametrize(("name", "options"), SETTINGS, ids=str)
 
@@ -56,14 +81,19 @@ def convert(lib, state_dict):
     return state_dict | {"state": state}
 
 
+def test_every_optimizer_has_settings():
+    classes = {name for name in andon.optim.__all__ if name[0].isupper()}
+    assert {name for name, _ in SETTINGS} == classes - {"Optimizer", "LBFGS"}
+
+
 @every_setting
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13), ("bfloat16", 5e-2)]
 )
 def test_steps_and_state_match_pytorch(torch, name, options, dtype, tolerance):
     ours, theirs = build(andon, name, options, dtype), build(torch, name, options, dtype)
-    train(andon, *ours, range(6))
-    train(torch, *theirs, range(6))
+    train(andon, *ours, range(9))
+    train(torch, *theirs, range(9))
     assert_close(ours[0], theirs[0], tolerance)
     assert repr(ours[1]) == repr(theirs[1])
     actual, expected = ours[1].state_dict(), theirs[1].state_dict()
@@ -101,6 +131,38 @@ def test_a_copy_continues_with_the_same_bits(name, options, clone):
     assert all(map(andon.equal, original[0], twin[0]))
 
 
+@every_setting
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
+def test_a_loaded_state_continues_with_the_same_bits(name, options, dtype):
+    original, twin = build(andon, name, options, dtype), build(andon, name, options, dtype)
+    train(andon, *original, range(2))
+    train(andon, *twin, range(2))
+    twin[1].load_state_dict(copy.deepcopy(original[1].state_dict()))
+    train(andon, *original, range(2, 5))
+    train(andon, *twin, range(2, 5))
+    assert all(map(andon.equal, original[0], twin[0]))
+
+
+@every_setting
+def test_state_outlives_a_cast_of_the_model(name, options):
+    cast, plain = build(andon, name, options), build(andon, name, options, "float64")
+    train(andon, *cast, range(2))
+    for param in cast[0]:
+        param.grad, param.data = None, param.data.double()
+    train(andon, *cast, range(2, 5))
+    train(andon, *plain, range(5))
+    assert_close(cast[0], plain[0], 1e-5)
+
+
+def test_centered_rmsprop_survives_a_steady_gradient():
+    param = andon.zeros(64, requires_grad=True)
+    param.grad = andon.linspace(0.1, 1, 64)
+    optimizer = andon.optim.RMSprop([param], alpha=0.5, centered=True, eps=1e-3)
+    for _ in range(40):
+        optimizer.step()
+    assert param.isfinite().all()
+
+
 @pytest.mark.parametrize(
     ("name", "options", "expected"),
     [
@@ -110,6 +172,10 @@ def test_a_copy_continues_with_the_same_bits(name, options, clone):
         ("Adam", {}, 1 - 0.1 - 0.1),
         ("AdamW", {"weight_decay": 1.0}, (0.9 - 0.1) * 0.9 - 0.1),
         ("Adagrad", {}, 1 - 0.1 - 0.1 / 2**0.5),
+        ("RMSprop", {"alpha": 0.75}, 1 - 0.2 - 0.2 / 1.75**0.5),
+        ("Adamax", {}, 1 - 0.1 - 0.1),
+        ("RAdam", {}, 1 - 0.2 - 0.2),
+        ("Rprop", {}, 1 - 0.1 - 0.12),
     ],
 )
 def test_two_steps_by_hand(lib, name, options, expected):
@@ -172,6 +238,14 @@ def test_mismatched_state_is_refused_before_anything_changes():
         (ValueError, lambda optim, p: optim.Adam([p], betas=(0.9, 1.0))),
         (ValueError, lambda optim, p: optim.AdamW([p], eps=float("nan"))),
         (ValueError, lambda optim, p: optim.Adagrad([p], lr_decay=-1)),
+        (ValueError, lambda optim, p: optim.RMSprop([p], alpha=-1)),
+        (ValueError, lambda optim, p: optim.Adadelta([p], rho=1.5)),
+        (ValueError, lambda optim, p: optim.Adamax([p], betas=(1.0, 0.5))),
+        (ValueError, lambda optim, p: optim.NAdam([p], momentum_decay=-1)),
+        (ValueError, lambda optim, p: optim.RAdam([p], betas=(0.5, -0.1))),
+        (ValueError, lambda optim, p: optim.Rprop([p], etas=(1.2, 0.5))),
+        (ValueError, lambda optim, p: optim.LBFGS([p], lr=-1)),
+        (ValueError, lambda optim, p: optim.LBFGS([{"params": p}, {"params": p.detach()}])),
         (
             ValueError,
             lambda optim, p: optim.SGD([p]).load_state_dict({"state": {}, "param_groups": []}),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import andon
 from andon import Tensor
 from andon._C import _ops
 
@@ -46,21 +45,15 @@ class Adagrad(_FusedOptimizer):
         super().__init__(params, defaults)
         for group in self.param_groups:
             for param in group["params"]:
-                self._start(group, param)
+                self._start(param, {"step": 0, "sum": group["initial_accumulator_value"]})
 
-    def _start(self, group: dict[str, Any], param: Tensor) -> Any:
-        state = self.state[param]
-        state["step"] = self._new_step_count()
-        state["sum"] = andon.full_like(param, group["initial_accumulator_value"])
-        return state
-
-    def _update(self, group: dict[str, Any], params: list[Any]) -> None:
-        states = [self.state[param] or self._start(group, param) for param in params]
+    def _update(self, group: dict[str, Any], params: list[Tensor]) -> None:
+        grads, steps, sums = self._operands(params, step=0, sum=group["initial_accumulator_value"])
         _ops._adagrad_step(
             params,
-            [param.grad for param in params],
-            [state["sum"] for state in states],
-            [state["step"] for state in states],
+            grads,
+            sums,
+            steps,
             float(group["lr"]),
             float(group["lr_decay"]),
             float(group["eps"]),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import andon
 from andon import Tensor
 from andon._C import _ops
 
@@ -38,13 +37,9 @@ class Adam(_FusedOptimizer):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(
-                f"{type(self).__name__}: betas must be two numbers in [0, 1), got {betas}"
-            )
         defaults = {
             "lr": lr,
-            "betas": tuple(betas),
+            "betas": self._checked_betas(betas),
             "eps": eps,
             "weight_decay": weight_decay,
             "amsgrad": amsgrad,
@@ -57,25 +52,18 @@ class Adam(_FusedOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _start(self, group: dict[str, Any], param: Tensor) -> Any:
-        state = self.state[param]
-        state["step"] = self._new_step_count()
-        state["exp_avg"] = andon.zeros_like(param)
-        state["exp_avg_sq"] = andon.zeros_like(param)
-        if group["amsgrad"]:
-            state["max_exp_avg_sq"] = andon.zeros_like(param)
-        return state
-
-    def _update(self, group: dict[str, Any], params: list[Any]) -> None:
-        states = [self.state[param] or self._start(group, param) for param in params]
+    def _update(self, group: dict[str, Any], params: list[Tensor]) -> None:
+        grads, steps, means, squares, peaks = self._operands(
+            params, step=0, exp_avg=0, exp_avg_sq=0, max_exp_avg_sq=0 if group["amsgrad"] else None
+        )
         beta1, beta2 = group["betas"]
         _ops._adam_step(
             params,
-            [param.grad for param in params],
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [state["max_exp_avg_sq"] for state in states] if group["amsgrad"] else [],
-            [state["step"] for state in states],
+            grads,
+            means,
+            squares,
+            peaks,
+            steps,
             float(group["lr"]),
             float(beta1),
             float(beta2),

@@ -44,6 +44,7 @@ def _with_step_hooks(step: Hook) -> Hook:
     @wraps(step)
     def hooked_step(*args: Any, **kwargs: Any) -> Any:
         self = args[0]
+        self._opt_called = True
         # A subclass's step may call its parent's; only the outermost runs the hooks.
         if getattr(type(self).step, "_hooked_step", hooked_step) is not hooked_step:
             return step(*args, **kwargs)
@@ -65,16 +66,17 @@ def _with_step_hooks(step: Hook) -> Hook:
     return hooked_step
 
 
-def _cast_state(param: Tensor, value: Any, key: object = None) -> Any:
-    """Loaded state on the device of `param` and, but for the step count, in its dtype."""
+def _cast_state(param: Tensor, value: Any, kept: tuple[str, ...]) -> Any:
+    """Loaded state on the device of `param` and in its dtype, but for the entries in `kept`."""
     if isinstance(value, Tensor):
-        if key == "step":
-            return value
         return value.to(param.device, param.dtype if param.is_floating_point() else None)
     if isinstance(value, dict):
-        return {name: _cast_state(param, item, name) for name, item in value.items()}
+        return {
+            name: item if name in kept else _cast_state(param, item, kept)
+            for name, item in value.items()
+        }
     if type(value) in (list, tuple):
-        return type(value)(_cast_state(param, item) for item in value)
+        return type(value)(_cast_state(param, item, kept) for item in value)
     return value
 
 
@@ -85,12 +87,17 @@ class Optimizer:
     and any options that differ from `defaults`.
     """
 
+    #: State that is one number per parameter. A cast would change the bits of every later step.
+    _NUMBERS: tuple[str, ...] = ("step",)
+
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer needs an iterable of tensors or dicts, got one Tensor")
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
+        #: For schedulers, which warn if they are stepped first.
+        self._opt_called = False
         self._set_up_hooks()
         groups: list[Any] = list(params)
         if not groups:
@@ -217,7 +224,7 @@ class Optimizer:
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in params:
-                state[params[key]] = _cast_state(params[key], value)
+                state[params[key]] = _cast_state(params[key], value, self._NUMBERS)
             else:
                 state[key] = value
         self.__setstate__({"state": state, "param_groups": groups})
@@ -292,12 +299,38 @@ class _FusedOptimizer(Optimizer):
             for name, default in self.defaults.items():
                 group.setdefault(name, False if name in self._FLAGS else default)
         for entry in self.state.values():
-            # Before PyTorch 1.12 the step count was a number.
-            if isinstance(entry, dict) and isinstance(entry.get("step"), int | float):
-                entry["step"] = self._new_step_count(entry["step"])
+            # Before PyTorch 1.12 these were no tensors.
+            for name in self._NUMBERS:
+                if isinstance(entry, dict) and isinstance(entry.get(name), int | float):
+                    entry[name] = self._new_number(entry[name])
+
+    def _checked_betas(self, betas: tuple[Any, Any]) -> tuple[Any, ...]:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(
+                f"{type(self).__name__}: betas must be two numbers in [0, 1), got {betas}"
+            )
+        return tuple(betas)
+
+    def _start(self, param: Tensor, initial: dict[str, float | None]) -> Any:
+        state = self.state[param]
+        for name, value in initial.items():
+            if value is not None:
+                is_number = name in self._NUMBERS
+                state[name] = (
+                    self._new_number(value) if is_number else andon.full_like(param, value)
+                )
+        return state
+
+    def _operands(self, params: list[Any], **initial: float | None) -> list[list[Tensor]]:
+        """The gradients, then each named state: filled with its value at first, or unused if None."""
+        states = [self.state[param] or self._start(param, initial) for param in params]
+        lists = [[param.grad for param in params]]
+        for name, value in initial.items():
+            lists.append([] if value is None else [state[name] for state in states])
+        return lists
 
     @staticmethod
-    def _new_step_count(value: float = 0) -> Tensor:
+    def _new_number(value: float) -> Tensor:
         is_double = andon.get_default_dtype() == andon.float64
         return andon.full((), value, dtype=andon.float64 if is_double else andon.float32)
 

@@ -1,31 +1,26 @@
 #include "andon/optim/algorithms.h"
 
-#include "andon/core/platform/type_name.h"
 #include "andon/core/thread_state.h"
 #include "andon/generated/creation.h"
 #include "andon/generated/optimizer.h"
+#include "andon/optim/settings.h"
 
 namespace andon::optim {
 namespace {
 
 using serialize::Dict;
 
-void check_not_negative(const char* optimizer,
-                        std::initializer_list<std::pair<const char*, double>> settings) {
-  for (const auto& [name, value] : settings) {
-    ANDON_CHECK_VALUE(value >= 0, "{}: {} must be at least 0, got {}", optimizer, name, value);
-  }
+using Pair = std::tuple<double, double>;
+
+void check_betas(const char* optimizer, const Pair& betas) {
+  const auto [beta1, beta2] = betas;
+  ANDON_CHECK_VALUE(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
+                    "{}: betas must be in [0, 1), got ({}, {})", optimizer, beta1, beta2);
 }
 
-// Python allows a tensor of one element wherever a number goes.
-double number(const Value& value) {
-  return value.is_tensor() ? value.as_tensor().item().toDouble() : value.as_float();
-}
-
-// Older checkpoints lack the newer flags.
-bool flag(const Dict& settings, const char* name) {
-  const Value* value = settings.find(name);
-  return value != nullptr && value->as_bool();
+Pair read_pair(const Value& value) { return {number(value.at(0)), number(value.at(1))}; }
+Value write_pair(const Pair& pair) {
+  return serialize::Tuple{{std::get<0>(pair), std::get<1>(pair)}};
 }
 
 // Python's groups also say which of PyTorch's implementations to use.
@@ -36,13 +31,12 @@ Dict with_implementation_keys(Dict settings) {
   return settings;
 }
 
-template <class Options>
-const Options& options_of(const OptimizerParamGroup& group) {
-  const OptimizerOptions& given = group.options();
-  const auto* options = dynamic_cast<const Options*>(&given);
-  ANDON_CHECK_TYPE(options != nullptr, "this optimizer's groups need {}, got {}",
-                   platform::type_name(typeid(Options)), platform::type_name(typeid(given)));
-  return *options;
+// The optimizers that PyTorch has not fused have another set.
+Dict with_unfused_keys(Dict settings) {
+  settings.set("foreach", std::nullopt);
+  settings.set("differentiable", false);
+  settings.set("capturable", false);
+  return settings;
 }
 
 // The parameters of one group that have a gradient.
@@ -64,7 +58,8 @@ class Batch {
     for (const Tensor& param : params) {
       Optimizer::ParamState& state = optimizer_.state(param);
       if (!state.contains(name)) {
-        state.insert(name, name == "step" ? zeros({}, kFloat32) : full_like(param, initial));
+        state.insert(name, is_one_number(name) ? scalar_tensor(initial, kFloat32)
+                                               : full_like(param, initial));
       }
       tensors.push_back(state[name]);
     }
@@ -114,6 +109,70 @@ void update(Optimizer& /*optimizer*/, const Batch& batch, const AdagradOptions& 
                 options.lr_decay(), options.eps(), options.weight_decay(), options.maximize());
 }
 
+void update(Optimizer& /*optimizer*/, const Batch& batch, const RMSpropOptions& options) {
+  const auto steps = batch.state("step");
+  const auto squares = batch.state("square_avg");
+  const auto buffers =
+      options.momentum() > 0 ? batch.state("momentum_buffer") : std::vector<Tensor>();
+  const auto means = options.centered() ? batch.state("grad_avg") : std::vector<Tensor>();
+  _rmsprop_step(batch.params, batch.grads(), steps, squares, buffers, means, options.lr(),
+                options.alpha(), options.eps(), options.weight_decay(), options.momentum(),
+                options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const AdadeltaOptions& options) {
+  const auto steps = batch.state("step");
+  const auto squares = batch.state("square_avg");
+  _adadelta_step(batch.params, batch.grads(), steps, squares, batch.state("acc_delta"),
+                 options.lr(), options.rho(), options.eps(), options.weight_decay(),
+                 options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const AdamaxOptions& options) {
+  const auto steps = batch.state("step");
+  const auto means = batch.state("exp_avg");
+  const auto [beta1, beta2] = options.betas();
+  _adamax_step(batch.params, batch.grads(), steps, means, batch.state("exp_inf"), options.lr(),
+               beta1, beta2, options.eps(), options.weight_decay(), options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const NAdamOptions& options) {
+  const auto steps = batch.state("step");
+  const auto products = batch.state("mu_product", 1);
+  const auto means = batch.state("exp_avg");
+  const auto [beta1, beta2] = options.betas();
+  _nadam_step(batch.params, batch.grads(), steps, products, means, batch.state("exp_avg_sq"),
+              options.lr(), beta1, beta2, options.eps(), options.weight_decay(),
+              options.momentum_decay(), options.decoupled_weight_decay(), options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const RAdamOptions& options) {
+  const auto steps = batch.state("step");
+  const auto means = batch.state("exp_avg");
+  const auto [beta1, beta2] = options.betas();
+  _radam_step(batch.params, batch.grads(), steps, means, batch.state("exp_avg_sq"), options.lr(),
+              beta1, beta2, options.eps(), options.weight_decay(), options.decoupled_weight_decay(),
+              options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const ASGDOptions& options) {
+  const auto steps = batch.state("step");
+  const auto etas = batch.state("eta", options.lr());
+  const auto mus = batch.state("mu", 1);
+  _asgd_step(batch.params, batch.grads(), steps, etas, mus, batch.state("ax"), options.lr(),
+             options.lambd(), options.alpha(), options.t0(), options.weight_decay(),
+             options.maximize());
+}
+
+void update(Optimizer& /*optimizer*/, const Batch& batch, const RpropOptions& options) {
+  const auto steps = batch.state("step");
+  const auto previous = batch.state("prev");
+  const auto [shrink, growth] = options.etas();
+  const auto [smallest, largest] = options.step_sizes();
+  _rprop_step(batch.params, batch.grads(), steps, previous, batch.state("step_size", options.lr()),
+              shrink, growth, smallest, largest, options.maximize());
+}
+
 }  // namespace
 
 void SGDOptions::check() const {
@@ -147,16 +206,13 @@ template <bool kDecoupled>
 void BasicAdamOptions<kDecoupled>::check() const {
   const char* name = kDecoupled ? "AdamW" : "Adam";
   check_not_negative(name, {{"lr", lr()}, {"eps", eps()}, {"weight_decay", weight_decay()}});
-  const auto [beta1, beta2] = betas();
-  ANDON_CHECK_VALUE(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
-                    "{}: betas must be in [0, 1), got ({}, {})", name, beta1, beta2);
+  check_betas(name, betas());
 }
 
 template <bool kDecoupled>
 Dict BasicAdamOptions<kDecoupled>::to_dict() const {
-  const auto [beta1, beta2] = betas();
   return with_implementation_keys({{"lr", lr()},
-                                   {"betas", serialize::Tuple{{beta1, beta2}}},
+                                   {"betas", write_pair(betas())},
                                    {"eps", eps()},
                                    {"weight_decay", weight_decay()},
                                    {"amsgrad", amsgrad()},
@@ -168,7 +224,7 @@ Dict BasicAdamOptions<kDecoupled>::to_dict() const {
 template <bool kDecoupled>
 void BasicAdamOptions<kDecoupled>::from_dict(const Dict& settings) {
   lr(number(settings.at("lr")));
-  betas({number(settings.at("betas").at(0)), number(settings.at("betas").at(1))});
+  betas(read_pair(settings.at("betas")));
   eps(number(settings.at("eps")));
   weight_decay(number(settings.at("weight_decay")));
   amsgrad(flag(settings, "amsgrad"));
@@ -202,6 +258,176 @@ void AdagradOptions::from_dict(const Dict& settings) {
   eps(number(settings.at("eps")));
   weight_decay(number(settings.at("weight_decay")));
   initial_accumulator_value(number(settings.at("initial_accumulator_value")));
+  maximize(flag(settings, "maximize"));
+}
+
+void RMSpropOptions::check() const {
+  check_not_negative("RMSprop", {{"lr", lr()},
+                                 {"alpha", alpha()},
+                                 {"eps", eps()},
+                                 {"weight_decay", weight_decay()},
+                                 {"momentum", momentum()}});
+}
+
+Dict RMSpropOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"alpha", alpha()},
+                            {"eps", eps()},
+                            {"weight_decay", weight_decay()},
+                            {"momentum", momentum()},
+                            {"centered", centered()},
+                            {"maximize", maximize()}});
+}
+
+void RMSpropOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  alpha(number(settings.at("alpha")));
+  eps(number(settings.at("eps")));
+  weight_decay(number(settings.at("weight_decay")));
+  momentum(number(settings.at("momentum")));
+  centered(flag(settings, "centered"));
+  maximize(flag(settings, "maximize"));
+}
+
+void AdadeltaOptions::check() const {
+  check_not_negative(
+      "Adadelta", {{"lr", lr()}, {"rho", rho()}, {"eps", eps()}, {"weight_decay", weight_decay()}});
+  ANDON_CHECK_VALUE(rho() <= 1, "Adadelta: rho must be at most 1, got {}", rho());
+}
+
+Dict AdadeltaOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"rho", rho()},
+                            {"eps", eps()},
+                            {"weight_decay", weight_decay()},
+                            {"maximize", maximize()}});
+}
+
+void AdadeltaOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  rho(number(settings.at("rho")));
+  eps(number(settings.at("eps")));
+  weight_decay(number(settings.at("weight_decay")));
+  maximize(flag(settings, "maximize"));
+}
+
+void AdamaxOptions::check() const {
+  check_not_negative("Adamax", {{"lr", lr()}, {"eps", eps()}, {"weight_decay", weight_decay()}});
+  check_betas("Adamax", betas());
+}
+
+Dict AdamaxOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"betas", write_pair(betas())},
+                            {"eps", eps()},
+                            {"weight_decay", weight_decay()},
+                            {"maximize", maximize()}});
+}
+
+void AdamaxOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  betas(read_pair(settings.at("betas")));
+  eps(number(settings.at("eps")));
+  weight_decay(number(settings.at("weight_decay")));
+  maximize(flag(settings, "maximize"));
+}
+
+void NAdamOptions::check() const {
+  check_not_negative("NAdam", {{"lr", lr()},
+                               {"eps", eps()},
+                               {"weight_decay", weight_decay()},
+                               {"momentum_decay", momentum_decay()}});
+  check_betas("NAdam", betas());
+}
+
+Dict NAdamOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"betas", write_pair(betas())},
+                            {"eps", eps()},
+                            {"weight_decay", weight_decay()},
+                            {"momentum_decay", momentum_decay()},
+                            {"decoupled_weight_decay", decoupled_weight_decay()},
+                            {"maximize", maximize()}});
+}
+
+void NAdamOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  betas(read_pair(settings.at("betas")));
+  eps(number(settings.at("eps")));
+  weight_decay(number(settings.at("weight_decay")));
+  momentum_decay(number(settings.at("momentum_decay")));
+  decoupled_weight_decay(flag(settings, "decoupled_weight_decay"));
+  maximize(flag(settings, "maximize"));
+}
+
+void RAdamOptions::check() const {
+  check_not_negative("RAdam", {{"lr", lr()}, {"eps", eps()}, {"weight_decay", weight_decay()}});
+  check_betas("RAdam", betas());
+}
+
+Dict RAdamOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"betas", write_pair(betas())},
+                            {"eps", eps()},
+                            {"weight_decay", weight_decay()},
+                            {"decoupled_weight_decay", decoupled_weight_decay()},
+                            {"maximize", maximize()}});
+}
+
+void RAdamOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  betas(read_pair(settings.at("betas")));
+  eps(number(settings.at("eps")));
+  weight_decay(number(settings.at("weight_decay")));
+  decoupled_weight_decay(flag(settings, "decoupled_weight_decay"));
+  maximize(flag(settings, "maximize"));
+}
+
+void ASGDOptions::check() const {
+  check_not_negative("ASGD", {{"lr", lr()},
+                              {"lambd", lambd()},
+                              {"alpha", alpha()},
+                              {"t0", t0()},
+                              {"weight_decay", weight_decay()}});
+}
+
+Dict ASGDOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"lambd", lambd()},
+                            {"alpha", alpha()},
+                            {"t0", t0()},
+                            {"weight_decay", weight_decay()},
+                            {"maximize", maximize()}});
+}
+
+void ASGDOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  lambd(number(settings.at("lambd")));
+  alpha(number(settings.at("alpha")));
+  t0(number(settings.at("t0")));
+  weight_decay(number(settings.at("weight_decay")));
+  maximize(flag(settings, "maximize"));
+}
+
+void RpropOptions::check() const {
+  check_not_negative("Rprop", {{"lr", lr()}});
+  const auto [shrink, growth] = etas();
+  ANDON_CHECK_VALUE(shrink > 0 && shrink < 1 && growth > 1,
+                    "Rprop: etas must be a factor in (0, 1) and one above 1, got ({}, {})", shrink,
+                    growth);
+}
+
+Dict RpropOptions::to_dict() const {
+  return with_unfused_keys({{"lr", lr()},
+                            {"etas", write_pair(etas())},
+                            {"step_sizes", write_pair(step_sizes())},
+                            {"maximize", maximize()}});
+}
+
+void RpropOptions::from_dict(const Dict& settings) {
+  lr(number(settings.at("lr")));
+  etas(read_pair(settings.at("etas")));
+  step_sizes(read_pair(settings.at("step_sizes")));
   maximize(flag(settings, "maximize"));
 }
 
@@ -244,5 +470,12 @@ template class FusedOptimizer<SGDOptions>;
 template class FusedOptimizer<AdamOptions>;
 template class FusedOptimizer<AdamWOptions>;
 template class FusedOptimizer<AdagradOptions>;
+template class FusedOptimizer<RMSpropOptions>;
+template class FusedOptimizer<AdadeltaOptions>;
+template class FusedOptimizer<AdamaxOptions>;
+template class FusedOptimizer<NAdamOptions>;
+template class FusedOptimizer<RAdamOptions>;
+template class FusedOptimizer<ASGDOptions>;
+template class FusedOptimizer<RpropOptions>;
 
 }  // namespace andon::optim

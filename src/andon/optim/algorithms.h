@@ -1,8 +1,9 @@
-// SGD, Adam, AdamW and Adagrad. Their steps are the ops that Python's optimizers call.
+// The optimizers whose step is one op, the same that Python's optimizers call.
 #pragma once
 
 #include <tuple>
 
+#include "andon/optim/lbfgs.h"  // IWYU pragma: export
 #include "andon/optim/optimizer.h"
 
 namespace andon::optim {
@@ -61,6 +62,117 @@ struct ANDON_API AdagradOptions : OptimizerCloneableOptions<AdagradOptions> {
   ANDON_ARG(bool, maximize) = false;
 };
 
+struct ANDON_API RMSpropOptions : OptimizerCloneableOptions<RMSpropOptions> {
+  RMSpropOptions(double lr = 1e-2) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(double, alpha) = 0.99;
+  ANDON_ARG(double, eps) = 1e-8;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(double, momentum) = 0;
+  ANDON_ARG(bool, centered) = false;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API AdadeltaOptions : OptimizerCloneableOptions<AdadeltaOptions> {
+  AdadeltaOptions(double lr = 1) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(double, rho) = 0.9;
+  ANDON_ARG(double, eps) = 1e-6;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API AdamaxOptions : OptimizerCloneableOptions<AdamaxOptions> {
+  using Pair = std::tuple<double, double>;
+
+  AdamaxOptions(double lr = 2e-3) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(Pair, betas) = {0.9, 0.999};
+  ANDON_ARG(double, eps) = 1e-8;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API NAdamOptions : OptimizerCloneableOptions<NAdamOptions> {
+  using Pair = std::tuple<double, double>;
+
+  NAdamOptions(double lr = 2e-3) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(Pair, betas) = {0.9, 0.999};
+  ANDON_ARG(double, eps) = 1e-8;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(double, momentum_decay) = 4e-3;
+  ANDON_ARG(bool, decoupled_weight_decay) = false;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API RAdamOptions : OptimizerCloneableOptions<RAdamOptions> {
+  using Pair = std::tuple<double, double>;
+
+  RAdamOptions(double lr = 1e-3) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(Pair, betas) = {0.9, 0.999};
+  ANDON_ARG(double, eps) = 1e-8;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(bool, decoupled_weight_decay) = false;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API ASGDOptions : OptimizerCloneableOptions<ASGDOptions> {
+  ASGDOptions(double lr = 1e-2) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(double, lambd) = 1e-4;
+  ANDON_ARG(double, alpha) = 0.75;
+  ANDON_ARG(double, t0) = 1e6;
+  ANDON_ARG(double, weight_decay) = 0;
+  ANDON_ARG(bool, maximize) = false;
+};
+
+struct ANDON_API RpropOptions : OptimizerCloneableOptions<RpropOptions> {
+  using Pair = std::tuple<double, double>;
+
+  RpropOptions(double lr = 1e-2) : lr_(lr) {}
+
+  void check() const override;
+  serialize::Dict to_dict() const override;
+  void from_dict(const serialize::Dict& settings) override;
+
+  ANDON_ARG(double, lr);
+  ANDON_ARG(Pair, etas) = {0.5, 1.2};
+  ANDON_ARG(Pair, step_sizes) = {1e-6, 50};
+  ANDON_ARG(bool, maximize) = false;
+};
+
 /// The optimizer that `Options` describes.
 template <class Options>
 class ANDON_API FusedOptimizer : public Optimizer {
@@ -74,6 +186,13 @@ extern template class FusedOptimizer<SGDOptions>;
 extern template class FusedOptimizer<AdamOptions>;
 extern template class FusedOptimizer<AdamWOptions>;
 extern template class FusedOptimizer<AdagradOptions>;
+extern template class FusedOptimizer<RMSpropOptions>;
+extern template class FusedOptimizer<AdadeltaOptions>;
+extern template class FusedOptimizer<AdamaxOptions>;
+extern template class FusedOptimizer<NAdamOptions>;
+extern template class FusedOptimizer<RAdamOptions>;
+extern template class FusedOptimizer<ASGDOptions>;
+extern template class FusedOptimizer<RpropOptions>;
 
 /// Gradient descent, with optional classical or Nesterov momentum.
 using SGD = FusedOptimizer<SGDOptions>;
@@ -83,5 +202,19 @@ using Adam = FusedOptimizer<AdamOptions>;
 using AdamW = FusedOptimizer<AdamWOptions>;
 /// Divides each gradient by the root of the sum of its squares so far.
 using Adagrad = FusedOptimizer<AdagradOptions>;
+/// Divides each gradient by the root mean square of recent ones.
+using RMSprop = FusedOptimizer<RMSpropOptions>;
+/// Scales each gradient by the size of recent updates over that of recent gradients.
+using Adadelta = FusedOptimizer<AdadeltaOptions>;
+/// `Adam` with a decaying peak of the gradient in place of its root mean square.
+using Adamax = FusedOptimizer<AdamaxOptions>;
+/// `Adam` with Nesterov momentum.
+using NAdam = FusedOptimizer<NAdamOptions>;
+/// `Adam` that trusts the second moment only as far as it has seen gradients.
+using RAdam = FusedOptimizer<RAdamOptions>;
+/// Gradient descent that keeps the average of the parameters from step `t0` on, as "ax".
+using ASGD = FusedOptimizer<ASGDOptions>;
+/// Follows the gradient's sign, with steps that grow while the sign holds.
+using Rprop = FusedOptimizer<RpropOptions>;
 
 }  // namespace andon::optim

@@ -5,6 +5,7 @@
 #include "andon/core/platform/type_name.h"
 #include "andon/generated/creation.h"
 #include "andon/nn/utils.h"
+#include "andon/optim/settings.h"
 
 namespace andon::optim {
 namespace {
@@ -18,7 +19,7 @@ Optimizer::ParamState read_state(const Dict& saved, const Tensor& param) {
     const std::string& name = key.as_string();
     // Older releases of PyTorch wrote None for an unused buffer, and the step as a number.
     if (value.is_none()) continue;
-    if (name == "step") {
+    if (is_one_number(name) && (!value.is_tensor() || value.as_tensor().numel() == 1)) {
       state.insert(name, value.is_tensor() ? value.as_tensor().cpu().clone()
                                            : scalar_tensor(value.as_float(), kFloat32));
     } else {
@@ -94,6 +95,7 @@ Dict Optimizer::state_dict() const {
       numbers.emplace_back(number++);
     }
     Dict settings = group.options().to_dict();
+    for (const auto& [key, value] : group.schedule()) settings.set(key, value);
     settings.set("params", std::move(numbers));
     groups.emplace_back(std::move(settings));
   }
@@ -123,7 +125,13 @@ void Optimizer::load_state_dict(const Value& state_dict) {
       }
     }
   }
-  for (size_t g = 0; g < groups_.size(); ++g) groups_[g].set_options(std::move(options[g]));
+  for (size_t g = 0; g < groups_.size(); ++g) {
+    groups_[g].set_options(std::move(options[g]));
+    for (const char* key : {"initial_lr", "max_lr", "min_lr", "max_momentum", "base_momentum"}) {
+      if (const Value* value = saved_groups[g].as_dict().find(key))
+        groups_[g].schedule().set(key, *value);
+    }
+  }
   state_ = std::move(states);
 }
 

@@ -48,7 +48,9 @@ class ANDON_API OptimizerParamGroup {
                       std::unique_ptr<OptimizerOptions> options = nullptr)
       : params_(std::move(params)), options_(std::move(options)) {}
   OptimizerParamGroup(const OptimizerParamGroup& other)
-      : params_(other.params_), options_(other.has_options() ? other.options_->clone() : nullptr) {}
+      : params_(other.params_),
+        options_(other.has_options() ? other.options_->clone() : nullptr),
+        schedule_(other.schedule_) {}
   OptimizerParamGroup(OptimizerParamGroup&&) noexcept = default;
   OptimizerParamGroup& operator=(OptimizerParamGroup&&) noexcept = default;
   ~OptimizerParamGroup() = default;
@@ -58,10 +60,14 @@ class ANDON_API OptimizerParamGroup {
   bool has_options() const { return options_ != nullptr; }
   OptimizerOptions& options() const;
   void set_options(std::unique_ptr<OptimizerOptions> options) { options_ = std::move(options); }
+  /// What schedulers note in a group, such as "initial_lr". It is saved with the settings.
+  serialize::Dict& schedule() { return schedule_; }
+  const serialize::Dict& schedule() const { return schedule_; }
 
  private:
   std::vector<Tensor> params_;
   std::unique_ptr<OptimizerOptions> options_;
+  serialize::Dict schedule_;
 };
 
 class ANDON_API Optimizer {
@@ -89,9 +95,9 @@ class ANDON_API Optimizer {
   ParamState& state(const Tensor& param) { return state_[&param.impl()]; }
 
   /// The layout of Python's `state_dict`. The tensors are shared, not copied.
-  serialize::Dict state_dict() const;
+  virtual serialize::Dict state_dict() const;
   /// Restores state and settings, or throws and changes nothing. Parameters match by position.
-  void load_state_dict(const Value& state_dict);
+  virtual void load_state_dict(const Value& state_dict);
 
  private:
   std::vector<OptimizerParamGroup> groups_;
