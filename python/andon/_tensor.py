@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _C, _dtypes, _types
+from . import _C, _types
 from ._missing import MissingTensorMembers
 
 if TYPE_CHECKING:
@@ -95,20 +95,6 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
     # Shape and size.
 
     @property
-    def T(self) -> Tensor:
-        """A view with the dims reversed."""
-        return self.permute(tuple(reversed(range(self.ndim))))
-
-    @property
-    def mT(self) -> Tensor:
-        """A view with the last two dims exchanged."""
-        if self.ndim == 1:
-            raise RuntimeError(
-                f"mT: expected a matrix or a batch of them, got shape {[*self.shape]}"
-            )
-        return self.transpose(-2, -1) if self.ndim else self
-
-    @property
     def real(self) -> Tensor:
         return self
 
@@ -163,36 +149,6 @@ class Tensor(_C.TensorBase, MissingTensorMembers):
         if dtype is None:
             return _legacy_tensors.name_of(self.dtype)
         return self.to(_legacy_tensors.dtype_of(dtype), non_blocking)
-
-    def bool(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.bool, False, False, memory_format)
-
-    def byte(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.uint8, False, False, memory_format)
-
-    def char(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.int8, False, False, memory_format)
-
-    def short(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.int16, False, False, memory_format)
-
-    def int(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.int32, False, False, memory_format)
-
-    def long(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.int64, False, False, memory_format)
-
-    def half(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.float16, False, False, memory_format)
-
-    def bfloat16(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.bfloat16, False, False, memory_format)
-
-    def float(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.float32, False, False, memory_format)
-
-    def double(self, memory_format: _types.memory_format | None = None) -> Tensor:
-        return self.to(_dtypes.float64, False, False, memory_format)
 
     # New tensors like this one.
 

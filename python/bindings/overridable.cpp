@@ -47,16 +47,31 @@ ANDON_NOINLINE PyObject* call_watched(PyObject* self, PyObject* const* args, siz
   });
 }
 
-template <auto kMayOverride>
-PyObject* call(PyObject* self, PyObject* const* args, size_t flagged_count, PyObject* names) {
+PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_count,
+                        PyObject* names) {
+  auto* function = reinterpret_cast<PyFunctionObject*>(wrapper_of(self).function);
+  return function->vectorcall(&function->ob_base, args, flagged_count, names);
+}
+
+ANDON_NOINLINE PyObject* call_after_search(PyObject* self, PyObject* const* args,
+                                           size_t flagged_count, PyObject* names) {
   const Py_ssize_t count =
       PyVectorcall_NARGS(flagged_count) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
+  // Data may be a long list, which is not worth searching.
+  const auto suspect = wrapper_of(self).modes_only != 0 ? overrides : holds_override;
   bool watched = watchers != 0;
-  for (Py_ssize_t i = 0; i < count && !watched; ++i) watched = kMayOverride(args[i]);
-  if (watched) return call_watched(self, args, flagged_count, names);
-  PyObject* function = wrapper_of(self).function;
-  return reinterpret_cast<PyFunctionObject*>(function)->vectorcall(function, args, flagged_count,
-                                                                   names);
+  for (Py_ssize_t i = 0; i < count && !watched; ++i)
+    watched = !is_ordinary(args[i]) && suspect(args[i]);
+  return (watched ? call_watched : call_function)(self, args, flagged_count, names);
+}
+
+// It calls nothing but in the tail, and so saves no registers.
+PyObject* call(PyObject* self, PyObject* const* args, size_t flagged_count, PyObject* names) {
+  if (watchers != 0 || names != nullptr) return call_after_search(self, args, flagged_count, names);
+  for (Py_ssize_t i = 0; i < PyVectorcall_NARGS(flagged_count); ++i) {
+    if (!is_ordinary(args[i])) return call_after_search(self, args, flagged_count, names);
+  }
+  return call_function(self, args, flagged_count, names);
 }
 
 PyObject* construct(PyTypeObject* type, PyObject* args, PyObject* /*kwargs*/) {
@@ -70,8 +85,7 @@ PyObject* construct(PyTypeObject* type, PyObject* args, PyObject* /*kwargs*/) {
   PyObject* self = type->tp_alloc(type, 0);
   if (self == nullptr) return nullptr;
   Overridable& wrapper = wrapper_of(self);
-  // Data may be a long list, which is not worth searching.
-  wrapper.call = modes_only != 0 ? call<overrides> : call<may_override>;
+  wrapper.call = call;
   wrapper.function = Py_NewRef(function);
   wrapper.present = Py_NewRef(present);
   wrapper.modes_only = static_cast<char>(modes_only);

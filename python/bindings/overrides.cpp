@@ -34,20 +34,16 @@ PyObject* handler_of_class(PyObject* object) {
   return handler == disabled_handler ? nullptr : handler;
 }
 
-template <class Test>
-bool any_item(PyObject* object, const Test& test) {
-  if (!PyTuple_Check(object) && !PyList_Check(object)) return false;
-  PyObject** items = PySequence_Fast_ITEMS(object);
-  return std::any_of(items, items + PySequence_Fast_GET_SIZE(object), test);
+// Empty unless it is a list or a tuple. No Python code may run while it is in use.
+ArrayRef<PyObject*> items_of(PyObject* object) {
+  if (!PyTuple_Check(object) && !PyList_Check(object)) return {};
+  return {PySequence_Fast_ITEMS(object), static_cast<size_t>(PySequence_Fast_GET_SIZE(object))};
 }
 
-bool holds_override(PyObject* object, int depth) {
-  const PyTypeObject* type = Py_TYPE(object);
-  if (type != &PyTuple_Type && type != &PyList_Type && overrides(object)) return true;
-  return depth > 0 && any_item(object, [&](PyObject* item) {
-           const PyTypeObject* kind = Py_TYPE(item);
-           return kind != &PyLong_Type && kind != &PySlice_Type && kind != &PyFloat_Type &&
-                  holds_override(item, depth - 1);
+bool finds_override(PyObject* object, int depth) {
+  if (!PyTuple_CheckExact(object) && !PyList_CheckExact(object) && overrides(object)) return true;
+  return depth > 0 && std::ranges::any_of(items_of(object), [&](PyObject* item) {
+           return !is_ordinary(item) && finds_override(item, depth - 1);
          });
 }
 
@@ -149,7 +145,7 @@ bool overrides(PyObject* object) {
   return !is_plain_tensor(object) && handler_of_class(object) != nullptr;
 }
 
-bool holds_override(PyObject* object) { return holds_override(object, kSearchDepth); }
+bool holds_override(PyObject* object) { return finds_override(object, kSearchDepth); }
 
 Handlers::Handlers(const Call& call, bool with_arguments) {
   if (watchers != 0) {
@@ -169,10 +165,7 @@ Handlers::~Handlers() {
 void Handlers::search(PyObject* object, int depth) {
   if (overrides(object)) return add(object);
   if (depth == 0) return;
-  any_item(object, [&](PyObject* item) {
-    search(item, depth - 1);
-    return false;
-  });
+  for (PyObject* item : items_of(object)) search(item, depth - 1);
 }
 
 void Handlers::add(PyObject* object) {

@@ -29,11 +29,14 @@ bool overrides(PyObject* object);
 /// Whether it overrides, or is a list or tuple of what does, down to two levels.
 bool holds_override(PyObject* object);
 
-/// `holds_override`, with the commonest arguments ruled out inline.
-inline bool may_override(PyObject* object) {
+/// The commonest arguments, none of which overrides.
+inline bool is_ordinary(PyObject* object) {
   const PyTypeObject* type = Py_TYPE(object);
-  return !is_plain_tensor(object) && type != &PyLong_Type && object != Py_None &&
-         type != &PyFloat_Type && type != &PyBool_Type && holds_override(object);
+  return is_plain_tensor(object) || type == &PyLong_Type || object == Py_None ||
+         type == &PyFloat_Type || type == &PyBool_Type;
+}
+inline bool may_override(PyObject* object) {
+  return !is_ordinary(object) && holds_override(object);
 }
 
 /// False if nobody can want to see a call whose only argument is the tensor `self`.

@@ -71,11 +71,19 @@ int64_t dim_argument(const char* op, PyObject* dim) {
   return *value;
 }
 
+std::optional<MemoryFormat> format_argument(const char* op, PyObject* const* args, Py_ssize_t count,
+                                            PyObject* names) {
+  PyObject* given = optional_argument(op, "memory_format", args, count, names);
+  if (given == nullptr) return std::nullopt;
+  const std::optional<MemoryFormat> format = as_memory_format(given);
+  ANDON_CHECK_TYPE(format, "{}: expected a memory_format, got {}", op, type_name(given));
+  return format;
+}
+
 // For a method with one optional argument.
-PyObject* offer(const char* method, PyObject* self, PyObject* const* args, Py_ssize_t count,
-                PyObject* names) {
-  if (!is_watched(self) && names == nullptr && (count == 0 || !may_override(args[0])))
-    return nullptr;
+inline PyObject* offer(const char* method, PyObject* self, PyObject* const* args, Py_ssize_t count,
+                       PyObject* names) {
+  if (!is_watched(self) && names == nullptr && (count == 0 || is_ordinary(args[0]))) return nullptr;
   return try_override_method(method, {self, args, static_cast<size_t>(count), names});
 }
 
@@ -100,12 +108,33 @@ PyObject* stride(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObje
 PyObject* is_contiguous(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
     if (PyObject* result = offer("is_contiguous", self, args, count, names)) return result;
-    PyObject* given = optional_argument("is_contiguous", "memory_format", args, count, names);
-    if (given == nullptr) return wrap(unwrap(self).is_contiguous());
-    const std::optional<MemoryFormat> format = as_memory_format(given);
-    ANDON_CHECK_TYPE(format, "is_contiguous: expected a memory_format, got {}", type_name(given));
-    return wrap(unwrap(self).is_contiguous(*format));
+    const std::optional<MemoryFormat> format = format_argument("is_contiguous", args, count, names);
+    return wrap(format ? unwrap(self).is_contiguous(*format) : unwrap(self).is_contiguous());
   });
+}
+
+PyObject* cast(const char* op, ScalarType dtype, PyObject* self, PyObject* const* args,
+               Py_ssize_t count, PyObject* names) {
+  return guarded([&] {
+    if (PyObject* result = offer(op, self, args, count, names)) return result;
+    const std::optional<MemoryFormat> format = format_argument(op, args, count, names);
+    return wrap([&] {
+      const ReleaseGilFor release(unwrap(self).numel());
+      return unwrap(self).to(dtype, false, false, format);
+    }());
+  });
+}
+
+Tensor with_dims_reversed(const Tensor& tensor) {
+  Shape dims;
+  for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) dims.push_back(dim);
+  return tensor.permute(dims);
+}
+
+Tensor with_matrices_transposed(const Tensor& tensor) {
+  ANDON_CHECK(tensor.dim() != 1, "mT: expected a matrix or a batch of them, got shape {}",
+              tensor.sizes());
+  return tensor.dim() == 0 ? tensor : tensor.transpose(-2, -1);
 }
 
 PyObject* nested_list(const Tensor& tensor, int64_t dim, const char* data) {
@@ -215,10 +244,26 @@ int set_property(PyObject* self, PyObject* value, void* closure) {
         METH_NOARGS, doc                                          \
   }
 
+#define ANDON_CAST(name, dtype)                                                                   \
+  PyMethodDef {                                                                                   \
+    name,                                                                                         \
+        as_method(+[](PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* names) { \
+          return cast(name, dtype, self, args, count, names);                                     \
+        }),                                                                                       \
+        METH_FASTCALL | METH_KEYWORDS,                                                            \
+        name                                                                                      \
+        "($self, /, memory_format=None)\n--\n\nThis tensor in that dtype: itself, if it has it "  \
+        "already."                                                                                \
+  }
+
 PyGetSetDef* tensor_properties() {
   static PyGetSetDef direct[] = {
       {"shape", ANDON_READ(wrap_size(self.sizes())), nullptr, "The size of each dim.", nullptr},
       {"ndim", ANDON_READ(wrap(self.dim())), nullptr, "The number of dims.", nullptr},
+      {"T", ANDON_READ(wrap(with_dims_reversed(self))), nullptr, "A view with the dims reversed.",
+       nullptr},
+      {"mT", ANDON_READ(wrap(with_matrices_transposed(self))), nullptr,
+       "A view with the last two dims exchanged.", nullptr},
       {"dtype", ANDON_READ(wrap(self.dtype())), nullptr, "The type of the elements.", nullptr},
       {"device", ANDON_READ(wrap(self.device())), nullptr, "Where the memory lives.", nullptr},
       {"is_cpu", ANDON_READ(wrap(self.is_cpu())), nullptr, nullptr, nullptr},
@@ -273,6 +318,16 @@ PyMethodDef* tensor_methods() {
       ANDON_QUERY("is_inference", self.is_inference(), "Whether it was made under inference_mode."),
       ANDON_QUERY("_is_view", self.is_view(), nullptr),
       ANDON_QUERY("item", self.item(), "The only element, as a Python number."),
+      ANDON_CAST("bool", kBool),
+      ANDON_CAST("byte", kUInt8),
+      ANDON_CAST("char", kInt8),
+      ANDON_CAST("short", kInt16),
+      ANDON_CAST("int", kInt32),
+      ANDON_CAST("long", kInt64),
+      ANDON_CAST("half", kFloat16),
+      ANDON_CAST("bfloat16", kBFloat16),
+      ANDON_CAST("float", kFloat32),
+      ANDON_CAST("double", kFloat64),
       {"tolist", tolist, METH_NOARGS, "The elements, as nested lists."},
       {"retain_grad", retain_grad, METH_NOARGS,
        "Makes backward fill in `.grad`, although this is not a leaf."},

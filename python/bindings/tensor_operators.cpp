@@ -13,15 +13,8 @@ class Operand {
   explicit Operand(PyObject* object) : object_(object) {
     if (is_plain_tensor(object)) {
       tensor_ = &unwrap(object);
-    } else if (const std::optional<Scalar> number = as_number(object)) {
-      converted_ = wrap_number(*number);
     } else {
-      overrides_ = python::overrides(object);
-      if (is_tensor(object)) {
-        tensor_ = &unwrap(object);
-      } else if (!overrides_ && is_numpy_array(object)) {
-        converted_ = tensor_from_data("tensor", object, std::nullopt);
-      }
+      convert();
     }
   }
   Operand(const Operand&) = delete;
@@ -40,6 +33,19 @@ class Operand {
   }
 
  private:
+  ANDON_NOINLINE void convert() {
+    if (const std::optional<Scalar> number = as_number(object_)) {
+      converted_ = wrap_number(*number);
+      return;
+    }
+    overrides_ = python::overrides(object_);
+    if (is_tensor(object_)) {
+      tensor_ = &unwrap(object_);
+    } else if (!overrides_ && is_numpy_array(object_)) {
+      converted_ = tensor_from_data("tensor", object_, std::nullopt);
+    }
+  }
+
   PyObject* object_;
   Tensor converted_;
   const Tensor* tensor_ = &converted_;
@@ -56,7 +62,7 @@ struct Methods {
 };
 
 // Handlers that all decline leave the operator to the other operand.
-PyObject* offer(Methods methods, const Operand& left, const Operand& right) {
+ANDON_NOINLINE PyObject* offer(const Methods& methods, const Operand& left, const Operand& right) {
   if (!left.is_usable() || !right.is_usable()) return nullptr;
   const bool forward = left.is_tensor_object() || methods.reflected == nullptr;
   const Owned self((forward ? left : right).for_handler());
@@ -69,7 +75,7 @@ PyObject* offer(Methods methods, const Operand& left, const Operand& right) {
                         Owned(positional_arguments(call)).get(), Owned(PyDict_New()).get());
 }
 
-PyObject* apply(Binary op, Methods methods, PyObject* left, PyObject* right) {
+PyObject* apply(Binary op, const Methods& methods, PyObject* left, PyObject* right) {
   return guarded([&] {
     const Operand a(left);
     const Operand b(right);

@@ -78,10 +78,21 @@ struct Key {
   SmallVector<TensorIndex, 4> items;
 };
 
+bool key_may_override(PyObject* key) {
+  if (PyLong_CheckExact(key)) return false;
+  const auto test = [](PyObject* item) { return !PySlice_Check(item) && may_override(item); };
+  if (!PyTuple_CheckExact(key)) return test(key);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); ++i) {
+    if (test(PyTuple_GET_ITEM(key, i))) return true;
+  }
+  return false;
+}
+
 PyObject* get_item(PyObject* self, PyObject* subscript) {
   return guarded([&] {
-    if (is_watched(self) || may_override(subscript)) {
-      if (PyObject* result = try_override_method("__getitem__", {self, &subscript, 1, nullptr}))
+    if (is_watched(self) || key_may_override(subscript)) {
+      PyObject* key = subscript;
+      if (PyObject* result = try_override_method("__getitem__", {self, &key, 1, nullptr}))
         return result;
     }
     const Tensor& tensor = unwrap(self);
@@ -97,7 +108,7 @@ PyObject* get_item(PyObject* self, PyObject* subscript) {
 int set_item(PyObject* self, PyObject* subscript, PyObject* value) {
   return guarded([&] {
     ANDON_CHECK_TYPE(value != nullptr, "index: a tensor's elements cannot be deleted");
-    if (is_watched(self) || may_override(subscript) || may_override(value)) {
+    if (is_watched(self) || key_may_override(subscript) || may_override(value)) {
       const std::array<PyObject*, 2> args = {subscript, value};
       if (PyObject* result = try_override_method("__setitem__", {self, args.data(), 2, nullptr})) {
         Py_DECREF(result);

@@ -2,8 +2,10 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "andon/autograd/checkpoint.h"
 #include "andon/autograd/engine.h"
 #include "andon/autograd/function.h"
+#include "andon/autograd/saved_tensor_hooks.h"
 #include "andon/core/determinism.h"
 #include "andon/core/parallel.h"
 #include "andon/core/tensor.h"

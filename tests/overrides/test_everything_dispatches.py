@@ -63,7 +63,7 @@ def takes_a_tensor(function):
 @pytest.mark.parametrize("path", MODULES)
 def test_every_function_that_takes_a_tensor(path):
     module = import_module(f"andon{path}")
-    public = {name: getattr(module, name) for name in dir(module) if name[0] != "_"}
+    public = {n: f for n, f in vars(module).items() if n[0] != "_" and n not in andon._LAZY_NAMES}
     functions = {f"torch{path}.{name}": f for name, f in public.items() if takes_a_tensor(f)}
     assert functions
     missed = {name for name, f in functions.items() if call_with(Duck(), f) is not f}

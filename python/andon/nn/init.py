@@ -9,6 +9,7 @@ import andon
 from andon import _C, Tensor
 
 from .._missing import explain_missing_names
+from .._overridable import all_by_keyword, make_functions_overridable
 
 __all__ = [
     "calculate_gain",
@@ -148,4 +149,5 @@ xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
 kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
 orthogonal, sparse = orthogonal_, sparse_
 
+make_functions_overridable(__name__, all_by_keyword, unseen=("calculate_gain",))
 explain_missing_names(__name__)

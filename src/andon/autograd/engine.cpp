@@ -6,6 +6,7 @@
 
 #include "andon/autograd/engine_ops.h"
 #include "andon/autograd/meta.h"
+#include "andon/autograd/pass_scope.h"
 #include "andon/autograd/variable.h"
 #include "andon/core/thread_state.h"
 
@@ -169,6 +170,7 @@ class Pass {
   variable_list& captured() { return captured_; }
 
   void run() {
+    const PassScope scope(targets_.empty() && !sink_);
     discover();
     const auto later_first = [](const Task* a, const Task* b) {
       return a->node->sequence_nr() < b->node->sequence_nr();
