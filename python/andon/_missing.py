@@ -51,8 +51,8 @@ q_per_channel_zero_points q_scale q_zero_point qr qscheme record_stream reinforc
 resize_as_sparse_ resolve_conj resolve_neg row_indices share_memory_ slice_inverse slogdet smm solve
 sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm stft storage_type svd
 swapaxes_ swapdims_ symeig to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr
-to_sparse_coo to_sparse_csc to_sparse_csr triangular_solve unique unique_consecutive unsafe_chunk
-unsafe_split unsafe_split_with_sizes values volatile xpu
+to_sparse_coo to_sparse_csc to_sparse_csr triangular_solve unsafe_chunk unsafe_split
+unsafe_split_with_sizes values volatile xpu
 """
 
 

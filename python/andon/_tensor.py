@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import _C, _types
 from ._missing import MissingTensorMembers
+from ._tensor_functions import TensorFunctionMethods
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from .utils.hooks import RemovableHandle
 
 
-class Tensor(_C.TensorBase, MissingTensorMembers):
+class Tensor(_C.TensorBase, TensorFunctionMethods, MissingTensorMembers):
     """A strided array of one dtype. Make one with `andon.tensor` or a factory such as `zeros`."""
 
     __module__ = "andon"

@@ -160,3 +160,11 @@ def unique_consecutive(
     """As `unique`, but merges only neighbours, and does not sort."""
     results = _ops.unique_consecutive(input, return_inverse, return_counts, dim)
     return _asked_for(results, return_inverse, return_counts)
+
+
+class TensorFunctionMethods:
+    """The base of `Tensor` through which these functions are methods too."""
+
+    __slots__ = ()
+    unique = unique
+    unique_consecutive = unique_consecutive

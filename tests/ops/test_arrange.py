@@ -39,6 +39,7 @@ OPS = [
             Args(T(2, 3, 2), 3, 1, output_size=9),
             Args(T(2, 3), 0, -1),
             Args(T(), 2),
+            Args(T(2), 9),
             Args(T(2, 4), counts([0, 3, 1, 0]), 1),
             Args(T(2, 2), counts([1, 2, 0, 1], "int32"), output_size=4),
             Args(T(2, 3), counts(2), 0),
@@ -136,6 +137,7 @@ OPS = [
         "block_diag",
         samples=[Args(T(2, 3), T(2), T(), T(2, 0), T(1, 2)), Args(T(2, 2), T(2, dtype="float64"))],
         skip={"empty": "PyTorch's gradient loses the row of an empty vector"},
+        large=[Args(T(131, 257), T(67, 131))],
         errors=[Raises(RuntimeError, T(2, 2, 2))],
     ),
     Op(

@@ -1,3 +1,5 @@
+import pytest
+
 from harness import FLOATS, Args, Op, Raises, T
 
 OPS = [
@@ -76,3 +78,13 @@ OPS = [
         view=True,
     ),
 ]
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 3, 5), (2, 4, 3, 5, 2)])
+def test_cat_keeps_channels_last_if_all_agree(lib, shape):
+    layout = lib.channels_last if len(shape) == 4 else lib.channels_last_3d
+    plain = lib.zeros(shape)
+    x = plain.contiguous(memory_format=layout)
+    assert lib.cat([x, x]).is_contiguous(memory_format=layout)
+    assert lib.cat([x[:, :2], x], 1).is_contiguous(memory_format=layout)
+    assert lib.cat([x, plain], 1).is_contiguous()

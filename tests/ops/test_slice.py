@@ -98,3 +98,9 @@ OPS = [
         skip={"empty": "PyTorch does not check the gradient's shape"},
     ),
 ]
+
+
+def test_tensor_split_takes_a_vector_of_one_as_an_index_and_a_0_dim_tensor_as_a_count(lib):
+    x = lib.arange(6)
+    for where, lengths in (([2], [2, 4]), (2, [3, 3]), ([1, 4], [1, 3, 2])):
+        assert [len(piece) for piece in x.tensor_split(lib.tensor(where))] == lengths

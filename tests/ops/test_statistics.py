@@ -165,6 +165,14 @@ OPS = [
         kwargs=REQUESTS,
         errors=[Raises(IndexError, T(2), dim=1)],
     ),
+    *(
+        Op(
+            f"Tensor.{name}",
+            grad=0,
+            samples=[Args(REPEATING), Args(ROWS, return_counts=True, dim=0)],
+        )
+        for name in ("unique", "unique_consecutive")
+    ),
     Op(
         "bincount",
         dtypes=INTEGERS,
@@ -217,6 +225,7 @@ OPS = [
     ),
     Op(
         "bucketize",
+        differs=("bool",),
         samples=[Args(T(3, 4), EDGES), Args(EDGES, EDGES), Args(1, EDGES)],
         kwargs=[{}, {"right": True, "out_int32": True}],
         errors=[Raises(RuntimeError, T(2), T(2, 2))],

@@ -162,6 +162,10 @@ Tensor repeat_interleave_impl(const Tensor& self, int64_t repeats, std::optional
               "repeat_interleave: repeats must not be negative or overflow, got {} for shape {}",
               repeats, self.sizes());
   check_output_size(output_size, sizes[along]);
+  // Copying along a short last dim is slow, so there each copy is written in a pass of its own.
+  constexpr int64_t kShortRow = 8;
+  if (along == source.dim() - 1 && repeats > 0 && repeats <= kShortRow)
+    return _unsafe_view(stack(std::vector(static_cast<size_t>(repeats), source), -1), sizes);
   Shape copies = source.sizes();
   copies.insert(copies.begin() + along + 1, repeats);
   return _unsafe_view(source.unsqueeze(along + 1).expand(copies).clone(MemoryFormat::Contiguous),

@@ -100,8 +100,16 @@ Tensor scatter_source_backward(const Tensor& grad, int64_t dim, const Tensor& in
 }
 
 Tensor scatter_counts(const Tensor& self, int64_t dim, const Tensor& index, bool include_self) {
-  const Tensor counts = self.new_full(self.sizes(), include_self, kInt64);
-  return counts.scatter_(dim, index, 1, "add").clamp_min_(1);
+  // An index that is expanded across a whole dim gives the same counts all along it.
+  Shape sizes = self.sizes();
+  Tensor distinct = index;
+  for (int64_t d = 0; index.dim() == self.dim() && index.numel() > 0 && d < self.dim(); ++d) {
+    if (d == wrap_dim("scatter_reduce", dim, self.dim())) continue;
+    if (index.stride(d) != 0 || index.size(d) != sizes[d]) continue;
+    distinct = distinct.narrow(d, 0, 1);
+    sizes[d] = 1;
+  }
+  return self.new_full(sizes, include_self, kInt64).scatter_(dim, distinct, 1, "add").clamp_min_(1);
 }
 
 std::tuple<Tensor, Tensor> scatter_reduce_backward(const Tensor& grad, const Tensor& self,

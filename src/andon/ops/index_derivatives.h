@@ -11,7 +11,7 @@ Tensor index_source_backward(const Tensor& grad, int64_t dim, const Tensor& inde
 Tensor index_fill_value_backward(const Tensor& grad, int64_t dim, const Tensor& index);
 Tensor scatter_source_backward(const Tensor& grad, int64_t dim, const Tensor& index,
                                IntArrayRef source_sizes);
-/// How many values each element of `self` is the mean of, as int64.
+/// How many values each element of `self` is the mean of, as int64 that broadcasts to it.
 Tensor scatter_counts(const Tensor& self, int64_t dim, const Tensor& index, bool include_self);
 /// The gradients of `self` and `src`.
 std::tuple<Tensor, Tensor> scatter_reduce_backward(const Tensor& grad, const Tensor& self,

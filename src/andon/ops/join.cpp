@@ -3,6 +3,7 @@
 #include "andon/generated/join_impl.h"
 #include "andon/kernels/copy.h"
 #include "andon/ops/join_derivatives.h"
+#include "andon/ops/layout.h"
 
 namespace andon {
 namespace {
@@ -24,11 +25,9 @@ void copy_piece(const Tensor& out, IntArrayRef strides, int64_t offset, const Te
 }
 
 MemoryFormat common_format(TensorList tensors) {
-  const auto is_channels_last = [](const Tensor& tensor) {
-    return !tensor.is_contiguous() && tensor.is_contiguous(MemoryFormat::ChannelsLast);
-  };
-  return std::ranges::all_of(tensors, is_channels_last) ? MemoryFormat::ChannelsLast
-                                                        : MemoryFormat::Contiguous;
+  const MemoryFormat format = suggested_format(tensors[0]);
+  const auto agrees = [&](const Tensor& each) { return suggested_format(each) == format; };
+  return std::ranges::all_of(tensors, agrees) ? format : MemoryFormat::Contiguous;
 }
 
 Tensor cat_with_rank(const char* op, TensorList tensors, int64_t rank, int64_t dim) {

@@ -154,6 +154,17 @@ std::vector<Tensor> tensor_split_impl(const Tensor& self, IntArrayRef indices, i
   return pieces;
 }
 
+std::vector<Tensor> tensor_split_impl(const Tensor& self, const Tensor& where, int64_t dim) {
+  ANDON_CHECK(where.dtype() == kInt64 && where.dim() <= 1 && where.is_cpu(),
+              "tensor_split: a tensor of sections or indices must be int64 on the CPU with at most "
+              "1 dim, got {} on {} with shape {}",
+              where.dtype(), where.device(), where.sizes());
+  if (where.dim() == 0) return tensor_split_impl(self, where.item<int64_t>(), dim);
+  const Tensor indices = where.contiguous();
+  return tensor_split_impl(
+      self, IntArrayRef(indices.data_ptr<int64_t>(), static_cast<size_t>(indices.numel())), dim);
+}
+
 std::vector<Tensor> unbind_impl(const Tensor& self, int64_t dim) {
   std::vector<Tensor> pieces(self.sizes()[existing_dim("unbind", self, dim, ErrorKind::Index)]);
   for (size_t i = 0; i < pieces.size(); ++i)

@@ -119,13 +119,14 @@ T combined(Combine combine, T a, T b) {
   return convert<T>(combine == Combine::Add ? x + y : x * y);
 }
 
-/// NaN beats everything.
+/// NaN wins. Without a branch, so that rows vectorise.
 template <class T>
-bool beats(Combine combine, T a, T b) {
+T extreme(bool largest, T a, T b) {
   using Wide = std::conditional_t<kIsHalf<T>, float, T>;
   const auto x = convert<Wide>(a);
   const auto y = convert<Wide>(b);
-  return x != x || (combine == Combine::Max ? x > y : x < y);
+  const Wide best = largest ? std::max(x, y) : std::min(x, y);
+  return convert<T>(y != y ? y : best);
 }
 
 void put_in_order(const Picked& target, const Strided& values, Combine combine) {
@@ -137,9 +138,9 @@ void put_in_order(const Picked& target, const Strided& values, Combine combine) 
   }
   dispatch_dtype("scatter", values.dtype, [&]<class T>(TypeTag<T>) {
     if (combine == Combine::Max || combine == Combine::Min) {
-      return walk<T>(plan, 0, plan.numel(), target, values, [combine](T& to, const T& from) {
-        if (beats(combine, from, to)) to = from;
-      });
+      const bool largest = combine == Combine::Max;
+      return walk<T>(plan, 0, plan.numel(), target, values,
+                     [largest](T& to, const T& from) { to = extreme(largest, to, from); });
     }
     walk<T>(plan, 0, plan.numel(), target, values,
             [combine](T& to, const T& from) { to = combined(combine, to, from); });

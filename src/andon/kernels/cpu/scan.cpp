@@ -105,8 +105,10 @@ void search(const Lines& rows, int64_t count, bool right, int64_t* out, const vo
           const int64_t middle = low + (high - low) / 2;
           // A NaN fails both comparisons, and so goes to the end.
           const bool is_before = right ? row[middle] > value : row[middle] >= value;
-          high = is_before ? middle : high;
-          low = is_before ? low : middle + 1;
+          // Arithmetic, because a branch here is mispredicted half the time.
+          const int64_t mask = -static_cast<int64_t>(is_before);
+          high += (middle - high) & mask;
+          low += (middle + 1 - low) & ~mask;
         }
         out[i] = low;
       }
