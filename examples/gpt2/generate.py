@@ -41,7 +41,10 @@ def main() -> None:
             "--model takes a folder with config.json, model.safetensors and tokenizer.json."
         )
 
-    end_of_text = tokenizer.token_to_id("<|endoftext|>")
+    # Since release 1.0 of tokenizers, it is the compiled form that encodes and decodes.
+    if hasattr(tokenizer, "compile"):
+        tokenizer = tokenizer.compile()
+    end_of_text = tokenizer.encode("<|endoftext|>").ids[0]
     prompt = tokenizer.encode(arguments.prompt).ids or [end_of_text]
     if len(prompt) + arguments.tokens > model.wpe.num_embeddings:
         sys.exit(

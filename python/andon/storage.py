@@ -77,7 +77,7 @@ class _StorageBase:
         return self._elements().data_ptr()
 
     def untyped(self) -> UntypedStorage:
-        return untyped_storage_of(self._anchor)
+        return self if isinstance(self, UntypedStorage) else untyped_storage_of(self._anchor)
 
     def tolist(self) -> list[Any]:
         return self._elements().tolist()

@@ -103,6 +103,7 @@ def test_batches_of_every_size_arrive_intact_and_stay_so():
         return {
             "twice": (part, part),
             "view": whole[index : index + 6].view(2, 3).T,
+            "subclass": whole[index : index + 2].as_subclass(Marked),
             "array": Wrapped(part.numpy().copy()),
             "text": "x" * sizes[index],
             "parameter": andon.nn.Parameter(andon.ones(2).bfloat16()),
@@ -116,7 +117,13 @@ def test_batches_of_every_size_arrive_intact_and_stay_so():
         assert np.array_equal(batch.pop("array").array, expected.pop("array").array)
         assert andon.fingerprint(batch) == andon.fingerprint(expected)
         assert batch["view"].untyped_storage().nbytes() == 24
+        assert type(batch["subclass"]) is Marked
+        assert batch["subclass"].untyped_storage().nbytes() == 8
         assert type(batch["parameter"]) is andon.nn.Parameter
+
+
+class Marked(andon.Tensor):
+    pass
 
 
 class Wrapped:
@@ -271,7 +278,7 @@ def test_timeout():
 
 
 PROGRAM = """
-import os, sys, time
+import ctypes, sys, time
 import torch
 import torch.multiprocessing as mp
 from torch.utils.data import DataLoader, TensorDataset
@@ -281,7 +288,8 @@ class Rows(TensorDataset):
         with self.count.get_lock():
             self.count.value += 1
         assert torch.__name__ == "andon" and torch.get_num_threads() == 1
-        time.sleep(self.delay)
+        # Worker 1 sleeps with the GIL held.
+        (time if index < 3 else ctypes.PyDLL(None)).sleep(self.delay)
         return super().__getitem__(index)
 
 if __name__ == "__main__":

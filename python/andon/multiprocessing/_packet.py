@@ -23,8 +23,9 @@ def reduce_for_sending(tensor: Tensor) -> tuple[Any, ...]:
             "multiprocessing: a tensor's history cannot go to another process, got one with a"
             " grad_fn; detach() it first"
         )
-    is_part = tensor.nbytes < _C._whole_storage(tensor).numel()
-    return _reduce_tensor(tensor, tensor.detach().clone() if is_part else tensor)
+    with _C.DisableTorchFunction():
+        is_part = tensor.nbytes < _C._whole_storage(tensor).numel()
+        return _reduce_tensor(tensor, tensor.detach().clone() if is_part else tensor)
 
 
 def _storage_number(number: int, cls: type[_StorageBase], dtype: Any) -> _StorageBase:
@@ -46,8 +47,8 @@ class _Pickler(ForkingPickler):
             if number == len(self._storages):
                 self._storages.append(obj._anchor)
             return _storage_number, (number, type(obj), obj._dtype)
-        if type(obj) is Tensor and not self._trims_views:
-            return _reduce_tensor(obj)
+        if type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
+            return reduce_for_sending(obj) if self._trims_views else _reduce_tensor(obj)
         return NotImplemented
 
 

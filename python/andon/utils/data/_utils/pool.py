@@ -23,6 +23,8 @@ _POLL_S = 0.25
 class _Member(NamedTuple):
     process: Any
     channel: Channel
+    #: Carries nothing, and stays open for as long as the worker may live.
+    lifeline: Channel
 
 
 class _PackedAside:
@@ -44,21 +46,28 @@ def _nothing() -> None:
     return None
 
 
+def _link() -> tuple[Channel, socket.socket]:
+    """The end for this process, and the one for a worker."""
+    ours, theirs = socket.socketpair()
+    return Channel(ours), theirs
+
+
 def _stop(members: list[_Member], impatient: list[bool]) -> None:
-    for _, channel in members:
+    for _, channel, _ in members:
         with contextlib.suppress(OSError):
             if not impatient:
                 channel.send(Packet())
         channel.close()
     deadline = time.monotonic() + (0 if impatient else worker.GRACE_S)
     try:
-        for process, _ in members:
-            process.join(max(0, deadline - time.monotonic()))
+        for member in members:
+            member.process.join(max(0, deadline - time.monotonic()))
     finally:
-        for process, _ in members:
-            process.kill()
-        for process, _ in members:
-            process.join()
+        for member in members:
+            member.process.kill()
+            member.lifeline.close()
+        for member in members:
+            member.process.join()
     members.clear()
 
 
@@ -87,18 +96,17 @@ class Pool:
                 self._start(context, job)
 
     def _start(self, context: Any, job: worker.Job) -> None:
-        ours, theirs = socket.socketpair()
-        channel = Channel(ours)
+        (channel, end), (lifeline, lifeline_end) = _link(), _link()
         aside = None if context.get_start_method() == "fork" else _PackedAside(job)
         process = context.Process(
             target=worker.run,
-            args=(theirs, aside or job),
+            args=(end, lifeline_end, aside or job),
             name=f"DataLoader worker {job.id}",
             daemon=True,
         )
-        with theirs:
+        with end, lifeline_end:
             process.start()
-        self._members.append(_Member(process, channel))
+        self._members.append(_Member(process, channel, lifeline))
         if aside:
             with contextlib.suppress(ConnectionError):
                 channel.send(aside.packet, keeps_memory=False)
@@ -145,7 +153,7 @@ class Pool:
         while True:
             ready = wait(connections + sentinels, max(0, min(_POLL_S, deadline - time.monotonic())))
             if not ready or any(sentinel in ready for sentinel in sentinels):
-                for number, (process, _) in enumerate(members):
+                for number, (process, *_) in enumerate(members):
                     if process.sentinel in ready or not process.is_alive():
                         raise self._death_of(number)
             if ready:

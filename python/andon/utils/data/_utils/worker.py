@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -162,7 +164,22 @@ def _listen(channel: Channel, orders: SimpleQueue[Any], stopping: threading.Even
     os._exit(1)
 
 
-def run(end: socket, job: Job | None) -> None:
+def _die_with(lifeline: socket) -> None:
+    """Has Linux end this process when the other end closes, even if no thread can get the GIL.
+
+    PR_SET_PDEATHSIG would fire as soon as the thread that started the worker ends.
+    """
+    if sys.platform == "linux":
+        import fcntl
+
+        # Some sandboxes lack this, and `_listen` covers all but a hung extension.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def run(end: socket, lifeline: socket, job: Job | None) -> None:
     """A worker's whole life. Without a `job`, that is the first packet."""
     from andon.multiprocessing._channel import Channel
     from andon.multiprocessing._packet import Packet
@@ -171,6 +188,7 @@ def run(end: socket, job: Job | None) -> None:
     # of SIGTERM, such as one that saves a checkpoint, is the parent's too.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _die_with(lifeline)
     channel = Channel(end)
     orders: SimpleQueue[Any] = SimpleQueue()
     stopping = threading.Event()
