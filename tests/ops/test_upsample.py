@@ -15,7 +15,7 @@ FACTORS = {1: (1.7,), 2: (0.7, 2.6), 3: (1.7, 0.7, 2.3)}
 def row(name, dims, aligns=True, dtypes=FLOATS, **fields):
     x = T(*SHAPES[dims], domain=None if aligns else (0, 100))
     options = [(False,), (True,)] if aligns else [()]
-    large = [[int(n * f) for n, f in zip(LARGE[dims][2:], FACTORS[dims], strict=True)]]
+    large = [int(n * f) for n, f in zip(LARGE[dims][2:], FACTORS[dims], strict=True)]
     return Op(
         name,
         dtypes=dtypes,
@@ -23,7 +23,7 @@ def row(name, dims, aligns=True, dtypes=FLOATS, **fields):
             *(Args(x, size, *option) for size in SIZES[dims] for option in options),
             Args(x, None, *options[0], FACTORS[dims]),
         ],
-        large=[Args(T(*LARGE[dims]), size, *options[0]) for size in large],
+        large=[Args(T(*LARGE[dims]), large, *options[0])],
         errors=[
             Raises(RuntimeError, x, (0,) * dims, *options[0], match="output_size"),
             Raises(RuntimeError, T(*SHAPES[dims][1:]), (2,) * dims, *options[0], match="batch dim"),
@@ -168,3 +168,13 @@ def test_the_old_names_warn_and_interpolate(lib, name):
 def test_a_scale_far_from_the_sizes_reads_inside_the_input(name, scale):
     x = andon.ones(1, 1, 3, 3)
     assert andon._C._ops._resample(x, (5, 2), name, False, None, scale, scale).isfinite().all()
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
+def test_a_column_is_resized_as_pytorch_resizes_a_row(torch, mode):
+    """PyTorch's own result for a width of 1 is not that of the transposed image."""
+    values = [3.0, -1.0, 4.0, 1.0, -5.0]
+    row = torch.tensor(values).view(1, 1, 1, 5)
+    expected = torch.nn.functional.interpolate(row, (1, 8), mode=mode, antialias=True)
+    actual = F.interpolate(andon.tensor(values).view(1, 1, 5, 1), (8, 1), mode=mode, antialias=True)
+    assert actual.flatten().tolist() == pytest.approx(expected.flatten().tolist(), abs=1e-5)

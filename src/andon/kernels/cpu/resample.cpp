@@ -112,6 +112,8 @@ class Mixer {
   void run(T* out, const T* input, int64_t outer, int64_t inner) const {
     if constexpr (std::is_floating_point_v<T>) {
       if (inner == 1 && outer >= 4) return run_across_rows(out, input, outer);
+    } else {
+      if (inner <= 4 && outer >= 4) return run_bytes_across_rows(out, input, outer, inner);
     }
     const int64_t cost = inner * ceil_div(static_cast<int64_t>(weights_.size()), axis_.out_size);
     parallel_for(
@@ -144,6 +146,45 @@ class Mixer {
         for (int64_t i = 0; i < out_size; ++i)
           mix_vectors<1>(&after[i * kLanes], before.data(), i, kLanes);
         tiles.copy(out + row * out_size, out_size, {after.data(), 1, kLanes}, count, out_size);
+      }
+    });
+  }
+
+  // The same for bytes, whose pixels are short too. They pass through the transposes as floats.
+  void run_bytes_across_rows(T* out, const T* input, int64_t rows, int64_t inner) const {
+    using V = Vec<float>;
+    constexpr int64_t kLanes = V::kLanes;
+    const TileKernels<float>& tiles = tile_kernels(TypeTag<float>{});
+    const int64_t size = axis_.size * inner;
+    const int64_t out_size = axis_.out_size * inner;
+    const int64_t grain = grain_for(2 * kLanes * (size + out_size));
+    parallel_for(0, ceil_div(rows, kLanes), grain, [&](int64_t first, int64_t last) HWY_ATTR {
+      const hn::ScalableTag<int32_t> ints;
+      const Scratch<float> wide(std::max(size, out_size) * kLanes);
+      const Scratch<float> before(size * kLanes);
+      const Scratch<float> after(out_size * kLanes);
+      float* const flat = wide.data();
+      for (int64_t row = first * kLanes; row < last * kLanes; row += kLanes) {
+        const int64_t count = std::min(kLanes, rows - row);
+        const T* const from = input + row * size;
+        for (int64_t j = 0, end = count * size; j < end; ++j) flat[j] = from[j];
+        tiles.pack(before.data(), kLanes, {flat, 1, size}, size, count);
+        for (int64_t i = 0; i < axis_.out_size; ++i) {
+          for (int64_t j = 0; j < inner; ++j) {
+            auto sum = hn::Set(ints, (1 << axis_.shift) / 2);
+            for (int64_t k = axis_.starts[i]; k < axis_.starts[i + 1]; ++k) {
+              const V values = V::load(&before[(axis_.sources[k] * inner + j) * kLanes]);
+              sum = hn::Add(sum,
+                            hn::Mul(hn::ConvertTo(ints, values.raw), hn::Set(ints, weights_[k])));
+            }
+            sum = hn::Min(hn::Max(hn::ShiftRightSame(sum, axis_.shift), hn::Zero(ints)),
+                          hn::Set(ints, 255));
+            V(hn::ConvertTo(V::Tag(), sum)).store(&after[(i * inner + j) * kLanes]);
+          }
+        }
+        tiles.copy(flat, out_size, {after.data(), 1, kLanes}, count, out_size);
+        T* const to = out + row * out_size;
+        for (int64_t j = 0, end = count * out_size; j < end; ++j) to[j] = static_cast<T>(flat[j]);
       }
     });
   }
@@ -192,8 +233,7 @@ class Mixer {
     } else {
       for (; j + kByteRun <= inner; j += kByteRun)
         mix_bytes(out + j, block + j, i, inner, kByteRun);
-      for (; j + 3 <= inner; j += 3) mix_bytes(out + j, block + j, i, inner, 3);
-      for (; j < inner; ++j) mix_bytes(out + j, block + j, i, inner, 1);
+      if (j < inner) mix_bytes(out + j, block + j, i, inner, inner - j);
     }
   }
 
