@@ -36,7 +36,7 @@ def _storage_number(number: int, cls: type[_StorageBase], dtype: Any) -> _Storag
 class _Pickler(ForkingPickler):
     def __init__(self, file: io.BytesIO, packet: Packet, trims_views: bool) -> None:
         buffers = packet.buffers
-        super().__init__(file, 5, True, lambda buffer: buffers.append(buffer.raw()))  # type: ignore[call-arg]
+        super().__init__(file, 5, True, lambda buffer: buffers.append(buffer.raw()))
         self._storages = packet.storages
         self._numbers: dict[int, int] = {}
         self._trims_views = trims_views

@@ -17,9 +17,9 @@ void check_options(const DataLoaderOptions& options) {
                     options.workers());
   ANDON_CHECK_VALUE(options.workers() == 0 || options.max_jobs() != size_t{0},
                     "DataLoader: max_jobs must be positive, got 0");
-  const auto timeout = options.timeout().value_or(std::chrono::milliseconds(0));
-  ANDON_CHECK_VALUE(timeout.count() >= 0, "DataLoader: timeout must not be negative, got {} ms",
-                    timeout.count());
+  const double timeout_ms = options.timeout_ms().value_or(0);
+  ANDON_CHECK_VALUE(timeout_ms >= 0, "DataLoader: timeout must be at least 0, got {} ms",
+                    timeout_ms);
 }
 
 uint64_t draw_seed() { return empty({}, kInt64).random_().item<int64_t>(); }

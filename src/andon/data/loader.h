@@ -1,7 +1,6 @@
 // The loader: a dataset, an order and a batch size.
 #pragma once
 
-#include <chrono>
 #include <iterator>
 #include <memory>
 #include <type_traits>
@@ -21,11 +20,18 @@ struct DataLoaderOptions {
   /// How many batches the workers may have in hand; by default two each.
   ANDON_ARG(std::optional<size_t>, max_jobs);
   /// How long to wait for the workers' next batch before throwing.
-  ANDON_ARG(std::optional<std::chrono::milliseconds>, timeout);
+  ANDON_ARG(std::optional<double>, timeout_ms);
   /// False hands over whichever batch is ready first.
   ANDON_ARG(bool, enforce_ordering) = true;
   /// Leaves out a short last batch.
   ANDON_ARG(bool, drop_last) = false;
+
+ public:
+  /// Takes a `std::chrono::duration`, without making every program parse that large header.
+  template <class Duration, class Period = typename Duration::period>
+  DataLoaderOptions& timeout(Duration duration) {
+    return timeout_ms(1000.0 * static_cast<double>(duration.count()) * Period::num / Period::den);
+  }
 };
 
 namespace detail {
@@ -129,9 +135,7 @@ class StatelessDataLoader {
       workers_.reset();
       return;
     }
-    const auto& timeout = options_.timeout();
-    const auto batch =
-        workers_->take(timeout ? std::optional<int64_t>(timeout->count()) : std::nullopt);
+    const auto batch = workers_->take(options_.timeout_ms());
     batch_.emplace(std::move(*static_cast<BatchType*>(batch.get())));
     prefetch();
   }

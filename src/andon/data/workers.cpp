@@ -47,7 +47,7 @@ class Workers::Crew {
     return tasks_.size();
   }
 
-  std::shared_ptr<void> take(std::optional<int64_t> timeout_ms) {
+  std::shared_ptr<void> take(std::optional<double> timeout_ms) {
     std::unique_lock lock(mutex_);
     ANDON_CHECK(!tasks_.empty(), "DataLoader: no batch was asked for");
     auto found = tasks_.end();
@@ -57,8 +57,8 @@ class Workers::Crew {
     };
     if (timeout_ms) {
       // A longer wait would overflow the clock's nanoseconds.
-      constexpr int64_t kLongestMs = int64_t{1} << 42;
-      const std::chrono::milliseconds timeout(std::min(*timeout_ms, kLongestMs));
+      constexpr double kLongestMs = 1e12;
+      const std::chrono::duration<double, std::milli> timeout(std::min(*timeout_ms, kLongestMs));
       ANDON_CHECK(finished_.wait_for(lock, timeout, is_ready),
                   "DataLoader: timed out after {} ms, waiting for batch {}", *timeout_ms,
                   tasks_.front().number);
@@ -128,7 +128,7 @@ void Workers::submit(Job job) { crew_->submit(std::move(job)); }
 
 size_t Workers::outstanding() const { return crew_->outstanding(); }
 
-std::shared_ptr<void> Workers::take(std::optional<int64_t> timeout_ms) {
+std::shared_ptr<void> Workers::take(std::optional<double> timeout_ms) {
   return crew_->take(timeout_ms);
 }
 

@@ -27,7 +27,7 @@ class ANDON_API Workers {
   /// Jobs that were submitted and not yet taken.
   size_t outstanding() const;
   /// The next result, or the exception of its job. After a timeout the job is still outstanding.
-  std::shared_ptr<void> take(std::optional<int64_t> timeout_ms);
+  std::shared_ptr<void> take(std::optional<double> timeout_ms);
 
  private:
   class Crew;

@@ -30,7 +30,7 @@ class Sources:
         ]
         samplers = list({id(each): each for each in found}.values())
         generators = [getattr(each, "generator", None) for each in (loader, *samplers)]
-        self.samplers = list(filter(is_stateful, samplers))
+        self.samplers: list[Any] = list(filter(is_stateful, samplers))
         self.generators = list(
             {id(g): g for g in generators if isinstance(g, andon.Generator)}.values()
         )
