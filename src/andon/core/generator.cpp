@@ -7,6 +7,7 @@
 
 #include "andon/core/error.h"
 #include "andon/core/platform/cpu.h"
+#include "andon/core/thread_generator.h"
 
 namespace andon {
 namespace {
@@ -150,10 +151,10 @@ Generator Generator::clone() const {
 }
 
 const Generator& default_generator() {
+  if (const Generator* own = thread_generator()) return *own;
   static const Generator* const generator = [] {
     // Another thread may hold the lock at a fork, and it does not exist in the child.
-    platform::on_fork(nullptr, nullptr,
-                      [] { new (&default_generator().state_->mutex) std::mutex; });
+    platform::on_fork(nullptr, nullptr, [] { new (&generator->state_->mutex) std::mutex; });
     return new Generator(system_seed());
   }();
   return *generator;
