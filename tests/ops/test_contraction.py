@@ -40,6 +40,7 @@ OPS = [
     Op(
         "einsum",
         id="several",
+        differs=("bool",),
         call=spread,
         slack=HALF_SLACK,
         domain=(-2, 2),

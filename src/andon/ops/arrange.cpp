@@ -12,7 +12,7 @@ namespace andon {
 namespace {
 
 void check_output_size(std::optional<int64_t> output_size, int64_t total) {
-  ANDON_CHECK(output_size.value_or(total) == total,
+  ANDON_CHECK(!output_size || *output_size == total,
               "repeat_interleave: output_size must be the total of the repeats, {}, got {}", total,
               *output_size);
 }

@@ -61,8 +61,8 @@ Tensor cross_product(const char* op, const Tensor& self, const Tensor& other, in
   broadcast_shapes(op, self.sizes(), other.sizes());
   const std::vector<Tensor> a = widened(self).unbind(dim);
   const std::vector<Tensor> b = widened(other).unbind(dim);
-  const auto minor = [&](size_t i, size_t j) { return a[i] * b[j] - a[j] * b[i]; };
-  return in_dtype(stack({minor(1, 2), minor(2, 0), minor(0, 1)}, dim), self.dtype());
+  const auto area = [&](size_t i, size_t j) { return a[i] * b[j] - a[j] * b[i]; };
+  return in_dtype(stack({area(1, 2), area(2, 0), area(0, 1)}, dim), self.dtype());
 }
 
 }  // namespace

@@ -124,7 +124,7 @@ Tensor special_xlog1py_impl(const Tensor& self, const Tensor& other) {
   const ScalarType dtype = floating_dtype(common_dtype(self, other));
   const Tensor x = operand_in(self, compute_dtype(dtype));
   const Tensor y = operand_in(other, compute_dtype(dtype));
-  return in_dtype((x * y.log1p()).masked_fill_((x == 0) & (y == y), 0), dtype);
+  return in_dtype((x * y.log1p()).masked_fill_((x == 0) & ~y.isnan(), 0), dtype);
 }
 
 }  // namespace andon

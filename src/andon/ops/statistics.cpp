@@ -24,7 +24,7 @@ std::tuple<Tensor, Tensor> pick_one(const char* op, const Tensor& self, int64_t 
   return {rows.gather(-1, indices).view(sizes), indices.view(sizes)};
 }
 
-Tensor count_numbers(const Tensor& rows) { return (rows == rows).sum(-1, /*keepdim=*/true); }
+Tensor count_numbers(const Tensor& rows) { return (~rows.isnan()).sum(-1, /*keepdim=*/true); }
 
 std::tuple<Tensor, Tensor> median_along(const char* op, const Tensor& self, int64_t dim,
                                         bool keepdim, bool skips_nan) {
@@ -194,7 +194,7 @@ Tensor nanmean_impl(const Tensor& self, OptionalIntArrayRef dim, bool keepdim,
   check_real_valued("nanmean", self.dtype());
   check_real_valued("nanmean", result);
   return in_dtype(
-      self.nansum(dim, keepdim, compute_dtype(result)) / (self == self).sum(dim, keepdim), result);
+      self.nansum(dim, keepdim, compute_dtype(result)) / (~self.isnan()).sum(dim, keepdim), result);
 }
 
 Tensor cov_impl(const Tensor& self, int64_t correction, const Tensor& fweights,

@@ -183,7 +183,7 @@ Tensor isin_impl(const Tensor& elements, const Tensor& test_elements, bool /*ass
   const Tensor x = in_dtype(elements, dtype);
   const Tensor tests = in_dtype(test_elements, dtype);
   // NaN equals nothing, and would mislead the search.
-  const Tensor sorted = tests.masked_select(tests == tests).msort();
+  const Tensor sorted = tests.masked_select(~tests.isnan()).msort();
   const Tensor first = search("isin", sorted, x, false, false);
   const Tensor end = search("isin", sorted, x, true, false);
   return invert ? first == end : first != end;
