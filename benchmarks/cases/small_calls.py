@@ -7,10 +7,12 @@ square = torch.randn(4, 4)
 rows = torch.tensor([0, 2])
 weight = torch.randn(2, 3, requires_grad=True)
 linear = torch.nn.Linear(4, 4)
+subclassed = a.as_subclass(type("Subclass", (torch.Tensor,), {}))
 
 STATEMENTS = [
     "a + b",
     "a * 2",
+    "subclassed + b",
     "a.view(3, 2)",
     "a[1]",
     "a[:, 1:]",

@@ -215,7 +215,7 @@ def _catalogue() -> dict[Any, tuple[Any, str, bool]]:
 
 def get_overridable_functions() -> dict[Any, list[Callable[..., Any]]]:
     """What a tensor-like argument can override: by module, `Tensor` or property."""
-    by_namespace = defaultdict(list)
+    by_namespace: dict[Any, list[Callable[..., Any]]] = defaultdict(list)
     for namespace, _, function, seen in (*_functions(), *_members()):
         if seen and function not in by_namespace[namespace]:
             by_namespace[namespace].append(function)

@@ -34,11 +34,12 @@ class PackedObject final : public autograd::PackedTensor {
 class PythonHooks final : public autograd::SavedTensorHooks {
  public:
   static void push(const nb::callable& pack_hook, const nb::callable& unpack_hook) {
-    auto hooks = std::make_unique<PythonHooks>();
+    auto owned = std::make_unique<PythonHooks>();
+    PythonHooks* hooks = owned.get();
     hooks->pack_hook_ = share(pack_hook.ptr());
     hooks->unpack_hook_ = share(unpack_hook.ptr());
-    hooks->outer_ = std::exchange(thread_state().saved_tensor_hooks, hooks.get());
-    hooks->self_ = std::move(hooks);
+    hooks->outer_ = std::exchange(thread_state().saved_tensor_hooks, hooks);
+    hooks->self_ = std::move(owned);
   }
 
   static void pop() {

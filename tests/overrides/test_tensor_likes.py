@@ -3,7 +3,9 @@
 import copy
 import inspect
 import pickle
+import sys
 import threading
+from collections import deque
 
 import pytest
 
@@ -355,3 +357,22 @@ def test_a_wrapped_function_looks_like_the_function(path):
     assert inspect.isroutine(function)
     assert pickle.loads(pickle.dumps(function)) is function
     assert copy.deepcopy(function) is function
+
+
+def test_dispatch_leaks_no_reference():
+    cls = duck(deque(maxlen=0))
+    x, d, mode = andon.ones(2), cls(), andon.overrides.BaseTorchFunctionMode()
+    sub = x.as_subclass(type("Sub", (andon.Tensor,), {}))
+
+    def calls():
+        andon.cat([x, d]), x + d, d - x, x[d], andon.nn.functional.relu(input=d)
+        sub.shape, sub.real, len(sub), bool(sub[0]), sub.size(0), sub.double(), andon.tensor(sub)
+        sub[0], sub.grad = 1, None
+        with mode:
+            x.sum()
+
+    watched = (cls, x, d, mode, sub, type(sub), andon.cat, andon.Tensor.add, andon.Tensor.shape)
+    calls()
+    before = [sys.getrefcount(each) for each in watched]
+    calls()
+    assert [sys.getrefcount(each) for each in watched] == before

@@ -32,13 +32,13 @@ class Parameter(Tensor, metaclass=_ParameterType):
             data = andon.empty(0)
         if not (isinstance(data, Tensor) and _C._is_tensor_like(data)):
             return Tensor._make_subclass(cls, data, requires_grad)
-        marked: Any = data.detach().requires_grad_(requires_grad)
+        marked = data.detach().requires_grad_(requires_grad)
         if type(marked) is not type(data):
             raise RuntimeError(
                 f"Parameter: detach() must keep the class {type(data).__name__}, "
                 f"got {type(marked).__name__}"
             )
-        marked._is_param = True
+        vars(marked)["_is_param"] = True
         return cast("Parameter", marked)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:

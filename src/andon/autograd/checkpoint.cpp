@@ -28,7 +28,9 @@ class RewoundGenerator {
 
  private:
   void exchange() {
-    if (other_) default_generator().draw([&](RandomStream& stream) { std::swap(stream, *other_); });
+    if (!other_) return;
+    default_generator().draw(
+        [&other = *other_](RandomStream& stream) { std::swap(stream, other); });
   }
 
   std::optional<RandomStream> other_;
