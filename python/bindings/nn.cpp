@@ -5,8 +5,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "andon/nn/formulas.h"
+#include "andon/nn/functional.h"
 #include "andon/nn/init.h"
 #include "andon/nn/utils.h"
+#include "andon/ops/similarity.h"
 #include "bindings.h"
 
 namespace andon::python {
@@ -51,10 +53,46 @@ void define_init(nb::module_& m) {
   m.def("_init_sparse", nn::init::sparse_, tensor, nb::arg("sparsity"), nb::arg("std"), generator);
 }
 
+Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& offsets,
+                     std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq,
+                     std::string_view mode, bool sparse, const Tensor& per_sample_weights,
+                     bool include_last_offset, std::optional<int64_t> padding_idx) {
+  ANDON_CHECK_VALUE(mode == "sum" || mode == "mean" || mode == "max",
+                    "embedding_bag: mode must be 'sum', 'mean' or 'max', got '{}'", mode);
+  const ReleaseGilFor released(std::max(input.numel(), weight.numel()));
+  return nn::functional::embedding_bag(input, weight,
+                                       nn::functional::EmbeddingBagFuncOptions()
+                                           .offsets(offsets)
+                                           .max_norm(max_norm)
+                                           .norm_type(norm_type)
+                                           .scale_grad_by_freq(scale_grad_by_freq)
+                                           .mode(mode == "sum"    ? kSum
+                                                 : mode == "mean" ? kMean
+                                                                  : kMax)
+                                           .sparse(sparse)
+                                           .per_sample_weights(per_sample_weights)
+                                           .include_last_offset(include_last_offset)
+                                           .padding_idx(padding_idx));
+}
+
+Tensor triplet_loss_by(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
+                       const nb::callable& function, double margin, bool swap, int64_t reduction) {
+  const auto distance = [&](const Tensor& a, const Tensor& b) {
+    const nb::object result = function(a, b);
+    Tensor distances;
+    ANDON_CHECK_TYPE(nb::try_cast(result, distances) && distances.defined(),
+                     "triplet_margin_with_distance_loss: the distance must be a Tensor, got {}",
+                     Py_TYPE(result.ptr())->tp_name);
+    return distances;
+  };
+  return triplet_loss(anchor, positive, negative, distance, margin, swap, reduction);
+}
+
 }  // namespace
 
 ANDON_PYTHON_SECTION(nn, m) {
   define_init(m);
+  m.def("_init_bilinear", nn::formulas::init_bilinear, nb::arg("weight"), nb::arg("bias").none());
 
   m.def("_zero_grad", [](Tensors parameters, bool set_to_none) {
     nn::utils::zero_grad(parameters, set_to_none);
@@ -70,6 +108,16 @@ ANDON_PYTHON_SECTION(nn, m) {
   });
 
   m.def("_weigh_losses", nn::formulas::weigh_losses);
+  m.def("_kl_div_per_sample", nn::formulas::kl_div_per_sample);
+  m.def("_triplet_loss", triplet_loss_by);
+  m.def("_embedding_bag", embedding_bag, nb::arg("input"), nb::arg("weight"),
+        nb::arg("offsets").none(), nb::arg("max_norm").none(), nb::arg("norm_type"),
+        nb::arg("scale_grad_by_freq"), nb::arg("mode"), nb::arg("sparse"),
+        nb::arg("per_sample_weights").none(), nb::arg("include_last_offset"),
+        nb::arg("padding_idx").none());
+  m.def("_draw_singular_vectors", nn::formulas::draw_singular_vectors);
+  m.def("_refine_singular_vectors", nn::formulas::refine_singular_vectors);
+  m.def("_spectral_normalize", nn::formulas::spectral_normalize);
   m.def(
       "_normalize",
       [](const Tensor& input, double p, Sizes dims, double eps, const Tensor& out) {

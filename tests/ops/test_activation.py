@@ -90,4 +90,43 @@ OPS = [
         kinks=[0],
         skip=VAGUE_NAN,
     ),
+    Op("nn.functional.softsign", dtypes=NUMBERS, differs=["bool"], kinks=[0]),
+    Op(
+        "rrelu",
+        dtypes=FLOATS,
+        kwargs=[{}, {"lower": 0.2, "upper": 0.9, "training": True}],
+        kinks=[0],
+        random=True,
+        differs=["float16"],
+        errors=[Raises(RuntimeError, T(2), 0.5, 0.2, match="lower")],
+    ),
+    Op(
+        "rrelu_",
+        dtypes=FLOATS,
+        samples=[Args(T(3, 19)), Args(T(3, 19), 0.2, 0.9, True)],
+        kinks=[0],
+        random=True,
+        differs=["float16"],
+    ),
+    Op(
+        "nn.functional.gumbel_softmax",
+        dtypes=FLOATS,
+        kwargs=[{}, {"tau": 0.7, "dim": 0}],
+        random=True,
+        differs=["float16", "bfloat16"],
+    ),
 ]
+
+
+def test_a_hard_gumbel_sample_is_one_hot_with_the_gradient_of_the_soft_one(lib):
+    def sample(hard):
+        lib.manual_seed(0)
+        logits = lib.tensor([0.1, 0.6, 0.3]).log().repeat(4000, 1).requires_grad_()
+        drawn = lib.nn.functional.gumbel_softmax(logits, hard=hard)
+        drawn[:, 0].sum().backward()
+        return drawn.detach(), logits.grad
+
+    (hard, hard_grad), (soft, soft_grad) = sample(True), sample(False)
+    assert lib.allclose(hard, lib.nn.functional.one_hot(soft.argmax(1)).float(), atol=1e-6)
+    assert lib.equal(hard_grad, soft_grad)
+    assert lib.allclose(hard.mean(0), lib.tensor([0.1, 0.6, 0.3]), atol=0.03)

@@ -10,8 +10,8 @@ SAMPLES = [Args(T(3, 4, 19), 0.3, True), Args(T(2, 5), 0.5, True)]
 # Whatever the generator gives, these have one answer.
 CERTAIN = [Args(T(3, 19), 0.0, True), Args(T(3, 19), 1.0, True), Args(T(3, 19), 0.5, False)]
 CERTAIN = [sample.only(FLOATS) for sample in CERTAIN]
-KINDS = ("dropout", "feature_dropout", "alpha_dropout")
-NAMES = (*KINDS, "dropout_", "feature_dropout_", "alpha_dropout_")
+KINDS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+NAMES = (*KINDS, *(f"{kind}_" for kind in KINDS))
 
 OPS = [
     *(Op(name, dtypes=FLOATS, samples=SAMPLES, random=True, skip=OWN_MASKS) for name in NAMES),
@@ -88,6 +88,13 @@ def test_alpha_dropout_keeps_mean_and_variance():
     values = andon.alpha_dropout(andon.randn(200_000), 0.3, True).numpy()
     assert values.mean() == pytest.approx(0, abs=0.01)
     assert values.var() == pytest.approx(1, abs=0.02)
+
+
+def test_feature_alpha_dropout_maps_whole_channels_as_alpha_dropout_maps_elements():
+    andon.manual_seed(0)
+    channels = andon.feature_alpha_dropout(andon.ones(8, 16, 9), 0.3, True).numpy()
+    assert (channels == channels[..., :1]).all()
+    assert set(channels.flat) == set(andon.alpha_dropout(andon.ones(100), 0.3, True).numpy())
 
 
 def test_native_dropout_reports_its_mask():

@@ -1,7 +1,20 @@
 import pytest
 
 import andon
-from harness import FLOATS, NUMBERS, POSITIVE, UNIT, Args, Index, Op, Raises, T, Values
+from harness import (
+    FLOATS,
+    HALVES,
+    INTEGRAL,
+    NUMBERS,
+    POSITIVE,
+    UNIT,
+    Args,
+    Index,
+    Op,
+    Raises,
+    T,
+    Values,
+)
 
 NONE, MEAN, SUM = 0, 1, 2
 REDUCTIONS = [{"reduction": reduction} for reduction in (NONE, MEAN, SUM)]
@@ -41,6 +54,10 @@ PAIRS = [Args(T(3, 5), T(3, 5)), Args(T(67), T(67)), Args(T(), T())]
 # ATen's own gradient of a mean is wrong for the side that is broadcast.
 BROADCAST_PAIRS = [*PAIRS, Args(T(3, 4), T(3, 1, grad=False))]
 BAD_PAIR = Raises(RuntimeError, T(3), T(4))
+NAMED_REDUCTIONS = [{"reduction": reduction} for reduction in ("none", "mean", "sum")]
+SIGNS = classes([1, -1, -1, 1, 1])
+NAN_SCORE = {"nonfinite": "a NaN score makes the loss NaN, where PyTorch passes over it"}
+NO_BATCH = {"empty": "for no samples, PyTorch's mean and sum are uninitialised"}
 
 OPS = [
     Op(
@@ -127,6 +144,155 @@ OPS = [
             Raises(RuntimeError, T(3), T(3), None, weight(2)),
         ],
     ),
+    Op(
+        "huber_loss",
+        dtypes=FLOATS,
+        samples=[*BROADCAST_PAIRS, Args(Values([1, 2, 3]), Values([0, 2, 4]))],
+        kwargs=[*REDUCTIONS, {"delta": 2.5}],
+        errors=[BAD_PAIR, Raises(RuntimeError, T(3), T(3), delta=0.0, match="delta")],
+    ),
+    Op(
+        "kl_div",
+        dtypes=FLOATS,
+        samples=[*BROADCAST_PAIRS, Args(T(2), Values([0, 1], grad=False))],
+        kwargs=[*REDUCTIONS, {"log_target": True, "reduction": SUM}],
+        domain=[None, UNIT],
+        errors=[BAD_PAIR, Raises(RuntimeError, T(3), Index(2, 3), match="floating")],
+    ),
+    Op(
+        "poisson_nll_loss",
+        dtypes=FLOATS,
+        samples=[*BROADCAST_PAIRS, Args(T(4), classes([0, 1, 2, 7])).only(["float32"])],
+        kwargs=[
+            {"log_input": log_input, "full": full, "eps": 0.1, "reduction": reduction}
+            for log_input, full, reduction in [
+                (True, False, MEAN),
+                (True, True, NONE),
+                (False, True, SUM),
+            ]
+        ],
+        domain=POSITIVE,
+        differs=INTEGRAL,
+        slack={"float16": 3, "bfloat16": 3},
+        errors=[Raises(RuntimeError, T(3), T(4), True, False, 0.1, MEAN)],
+    ),
+    Op(
+        "nn.functional.gaussian_nll_loss",
+        dtypes=FLOATS,
+        samples=[
+            *(
+                Args(T(3, 5), T(3, 5), T(*shape, domain=POSITIVE, finite=True))
+                for shape in [(3, 5), (3, 1), (3,), (1, 5)]
+            ),
+            Args(T(2), T(2), Values([0, 0.05]), eps=0.1),
+            Args(T(3, 5), T(3, 5), 0.5, full=True),
+        ],
+        kwargs=NAMED_REDUCTIONS,
+        differs=INTEGRAL,
+        errors=[
+            Raises(ValueError, T(2), T(2), Values([1, -1]), match="negative, got -1"),
+            Raises(ValueError, T(2, 3), T(2, 3), weight(3), match=r"\[2, 3\].*got \[3\]"),
+        ],
+    ),
+    Op(
+        "soft_margin_loss",
+        dtypes=FLOATS,
+        samples=[
+            Args(T(3, 5), T(3, 5, grad=False)),
+            Args(T(3, 5), SIGNS),
+            Args(T(), T(grad=False)),
+        ],
+        kwargs=REDUCTIONS,
+        domain=[None, (-1, 1)],
+        errors=[BAD_PAIR, Raises(RuntimeError, T(3), T(2, 3), match="target")],
+    ),
+    Op(
+        "nn.functional.multilabel_soft_margin_loss",
+        dtypes=FLOATS,
+        samples=[*PAIRS[:2], Args(T(2, 3, 4), Index(2, 2, 3, 4), weight(4))],
+        kwargs=NAMED_REDUCTIONS,
+        domain=[None, UNIT],
+        errors=[BAD_PAIR],
+        skip={"nonfinite": "which infinite logits give NaN depends on how the terms are grouped"},
+    ),
+    Op(
+        "margin_ranking_loss",
+        dtypes=NUMBERS,
+        samples=[Args(T(5), T(5), SIGNS), Args(T(3, 5), T(3, 1), T(1, 5))],
+        kwargs=[*REDUCTIONS, {"margin": 1.5, "reduction": NONE}],
+        differs=["uint8"],
+    ),
+    Op(
+        "hinge_embedding_loss",
+        dtypes=FLOATS,
+        samples=[Args(T(3, 5), SIGNS), Args(T(3), classes([1, 0, -1]))],
+        kwargs=[*REDUCTIONS, {"margin": 2.5, "reduction": NONE}],
+        kinks=[1, 2.5],
+        differs=INTEGRAL,
+    ),
+    Op(
+        "cosine_embedding_loss",
+        dtypes=FLOATS,
+        samples=[
+            Args(T(5, 7), T(5, 7), SIGNS),
+            Args(T(5, 7), T(1, 7), SIGNS),
+            Args(T(4), T(4), classes(1)),
+        ],
+        kwargs=[*REDUCTIONS, {"margin": -0.4, "reduction": NONE}],
+        differs=INTEGRAL,
+        errors=[Raises(RuntimeError, T(5), T(5), SIGNS, match=r"\[N, D\]")],
+    ),
+    Op(
+        "triplet_margin_loss",
+        dtypes=NUMBERS,
+        samples=[
+            Args(T(6, 5), T(6, 5), T(6, 5)),
+            Args(T(5), T(5), T(5)),
+            Args(T(2, 3, 4), T(2, 1, 4), T(1, 3, 4)),
+        ],
+        kwargs=[
+            *REDUCTIONS,
+            {"margin": 3.0, "p": 3.0, "eps": 0.1, "swap": True, "reduction": NONE},
+        ],
+        errors=[Raises(RuntimeError, T(5), T(5), T(1, 5), match="as many dims")],
+        slack={"float16": 3, "bfloat16": 3},
+    ),
+    Op(
+        "multi_margin_loss",
+        dtypes=FLOATS,
+        samples=[
+            Args(T(6, 10), Index(10, 6)),
+            Args(T(3, 67), Index(67, 3), weight=weight(67)),
+            Args(T(5), Index(5)),
+            Args(T(5), Index(5, 1)),
+        ],
+        kwargs=[*REDUCTIONS, {"p": 2, "margin": 0.5}],
+        differs=HALVES,
+        skip=NAN_SCORE | NO_BATCH,
+        errors=[
+            Raises(RuntimeError, T(2, 3), classes([0, 3]), match=r"index 3 .*\[0, 3\)"),
+            Raises(RuntimeError, T(2, 3), Index(3, 1), match=r"shape \[2\], got \[1\]"),
+            Raises(RuntimeError, T(2, 3), Index(3, 2), 3, match="1 or 2"),
+            Raises(RuntimeError, T(2, 3), Index(3, 2), weight=weight(2), match="3 classes"),
+        ],
+    ),
+    Op(
+        "multilabel_margin_loss",
+        dtypes=FLOATS,
+        samples=[
+            Args(T(4, 4), classes([[3, 0, -1, 1], [-1, 0, 0, 0], [1, 1, -1, -1], [0, 1, 2, 3]])),
+            Args(T(3), classes([2, -1, 0])),
+            Args(T(2, 2), classes([[-1, -1], [-1, 1]])),
+        ],
+        kwargs=REDUCTIONS,
+        differs=HALVES,
+        skip=NAN_SCORE | NO_BATCH,
+        errors=[
+            Raises(RuntimeError, T(3), classes([1, -1, 3]), match="index 3"),
+            Raises(RuntimeError, T(3), classes([1, -2, 0]), match="index -2"),
+            Raises(RuntimeError, T(2, 3), Index(3, 3), match=r"\[2, 3\], got \[3\]"),
+        ],
+    ),
 ]
 
 ops = andon._C._ops
@@ -156,3 +322,13 @@ def test_an_unknown_reduction_is_refused():
 def test_the_fused_loss_checks_its_own_shapes():
     with pytest.raises(RuntimeError, match=r"\[3\] and \[3\]"):
         ops._class_loss(andon.ones(3), andon.tensor([0, 0, 0]), None, MEAN, -100, 0.0, True)
+
+
+def test_the_soft_margin_of_a_far_wrong_score_does_not_overflow():
+    assert ops.soft_margin_loss(andon.tensor([-200.0]), andon.ones(1)).item() == 200
+
+
+def test_a_poisson_target_of_zero_has_a_finite_gradient():
+    target = andon.zeros(1, requires_grad=True)
+    andon.poisson_nll_loss(andon.ones(1), target, True, True, 0.0, SUM).backward()
+    assert target.grad.item() == -1

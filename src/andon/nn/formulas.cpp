@@ -1,7 +1,12 @@
 #include "andon/nn/formulas.h"
 
+#include <cmath>
+
+#include "andon/core/thread_state.h"
 #include "andon/generated/arithmetic.h"
+#include "andon/generated/loss.h"
 #include "andon/generated/reduce.h"
+#include "andon/nn/init.h"
 #include "andon/nn/options.h"
 #include "andon/ops/operators.h"
 
@@ -16,6 +21,10 @@ void check_window(const char* name, IntArrayRef values, size_t dims) {
                     values);
 }
 
+Tensor as_matrix(const Tensor& weight, int64_t dim) {
+  return weight.movedim(dim, 0).unsqueeze(-1).flatten(1);
+}
+
 }  // namespace
 
 Tensor normalize(const Tensor& input, double p, IntArrayRef dims, double eps, const Tensor& out) {
@@ -23,10 +32,50 @@ Tensor normalize(const Tensor& input, double p, IntArrayRef dims, double eps, co
   return out.defined() ? div_out(out, input, norm) : input / norm;
 }
 
-Tensor weigh_losses(const Tensor& losses, const Tensor& weight, int64_t reduction) {
+Tensor weigh_losses(const Tensor& losses, const Tensor& weight, int64_t reduction,
+                    bool by_total_weight) {
   Tensor weighted = losses * weight;
   if (reduction == static_cast<int64_t>(kNone)) return weighted;
-  return reduction == static_cast<int64_t>(kSum) ? weighted.sum() : weighted.sum() / weight.sum();
+  if (reduction == static_cast<int64_t>(kSum)) return weighted.sum();
+  return by_total_weight ? weighted.sum() / weight.sum() : weighted.mean();
+}
+
+Tensor kl_div_per_sample(const Tensor& input, const Tensor& target, bool log_target) {
+  Tensor total = kl_div(input, target, static_cast<int64_t>(kSum), log_target);
+  return input.dim() > 0 ? total / input.size(0) : total;
+}
+
+void init_bilinear(const Tensor& weight, const Tensor& bias) {
+  ANDON_CHECK_VALUE(weight.size(1) > 0, "Bilinear: in1_features must be positive, got {}",
+                    weight.size(1));
+  const double bound = 1 / std::sqrt(static_cast<double>(weight.size(1)));
+  init::uniform_(weight, -bound, bound);
+  if (bias.defined()) init::uniform_(bias, -bound, bound);
+}
+
+std::tuple<Tensor, Tensor> draw_singular_vectors(const Tensor& weight, int64_t dim, double eps) {
+  const Tensor matrix = as_matrix(weight.detach(), dim);
+  const auto draw = [&](int64_t length) {
+    return normalize(matrix.new_empty({length}).normal_(), 2, 0, eps, {});
+  };
+  return {draw(matrix.size(0)), draw(matrix.size(1))};
+}
+
+void refine_singular_vectors(const Tensor& weight, int64_t dim, const Tensor& u, const Tensor& v,
+                             int64_t steps, double eps, bool u_first) {
+  const NoGradGuard no_grad;
+  const Tensor matrix = u_first ? as_matrix(weight, dim) : as_matrix(weight, dim).t();
+  const Tensor& first = u_first ? u : v;
+  const Tensor& second = u_first ? v : u;
+  for (int64_t step = 0; step < steps; ++step) {
+    first.copy_(normalize(matrix.mv(second), 2, 0, eps, {}));
+    second.copy_(normalize(matrix.t().mv(first), 2, 0, eps, {}));
+  }
+}
+
+Tensor spectral_normalize(const Tensor& weight, int64_t dim, const Tensor& u, const Tensor& v) {
+  // Copies, since another call may refine the vectors before this one's backward pass.
+  return weight / u.clone().dot(as_matrix(weight, dim).mv(v.clone()));
 }
 
 std::vector<int64_t> same_padding(IntArrayRef kernel_size, IntArrayRef dilation) {

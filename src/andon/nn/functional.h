@@ -4,18 +4,24 @@
 #include "andon/generated/activation.h"
 #include "andon/generated/index.h"
 #include "andon/generated/matmul.h"
+#include "andon/generated/similarity.h"
+#include "andon/nn/feature_options.h"
 #include "andon/nn/layer_options.h"
+#include "andon/nn/loss_options.h"
 
 namespace andon::nn::functional {
 
 // These are the ops themselves.
+using andon::bilinear;
 using andon::hardsigmoid;
 using andon::hardswish;
 using andon::linear;
 using andon::mish;
 using andon::one_hot;
+using andon::pdist;
 using andon::prelu;
 using andon::silu;
+using andon::softsign;
 using andon::tanhshrink;
 
 inline Tensor logsigmoid(const Tensor& input) { return log_sigmoid(input); }
@@ -52,6 +58,23 @@ using NLLLossFuncOptions = NLLLossOptions;
 using CrossEntropyFuncOptions = CrossEntropyLossOptions;
 using BinaryCrossEntropyFuncOptions = BCELossOptions;
 using BinaryCrossEntropyWithLogitsFuncOptions = BCEWithLogitsLossOptions;
+using HuberLossFuncOptions = HuberLossOptions;
+using PoissonNLLLossFuncOptions = PoissonNLLLossOptions;
+using GaussianNLLLossFuncOptions = GaussianNLLLossOptions;
+using SoftMarginLossFuncOptions = SoftMarginLossOptions;
+using MultilabelSoftMarginLossFuncOptions = MultiLabelSoftMarginLossOptions;
+using MarginRankingLossFuncOptions = MarginRankingLossOptions;
+using HingeEmbeddingLossFuncOptions = HingeEmbeddingLossOptions;
+using CosineEmbeddingLossFuncOptions = CosineEmbeddingLossOptions;
+using MultiMarginLossFuncOptions = MultiMarginLossOptions;
+using MultilabelMarginLossFuncOptions = MultiLabelMarginLossOptions;
+using TripletMarginLossFuncOptions = TripletMarginLossOptions;
+using CTCLossFuncOptions = CTCLossOptions;
+using KLDivFuncOptions = KLDivLossOptions;
+using TripletMarginWithDistanceLossFuncOptions = TripletMarginWithDistanceLossOptions;
+using LocalResponseNormFuncOptions = LocalResponseNormOptions;
+using CosineSimilarityFuncOptions = CosineSimilarityOptions;
+using PairwiseDistanceFuncOptions = PairwiseDistanceOptions;
 
 ANDON_API Tensor relu(const Tensor& input, const ReLUOptions& options = {});
 ANDON_API Tensor relu6(const Tensor& input, const ReLU6Options& options = {});
@@ -97,6 +120,59 @@ ANDON_API Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                                       const BCELossOptions& options = {});
 ANDON_API Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                                   const BCEWithLogitsLossOptions& options = {});
+ANDON_API Tensor huber_loss(const Tensor& input, const Tensor& target,
+                            const HuberLossOptions& options = {});
+ANDON_API Tensor poisson_nll_loss(const Tensor& input, const Tensor& target,
+                                  const PoissonNLLLossOptions& options = {});
+ANDON_API Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& var,
+                                   const GaussianNLLLossOptions& options = {});
+ANDON_API Tensor soft_margin_loss(const Tensor& input, const Tensor& target,
+                                  const SoftMarginLossOptions& options = {});
+ANDON_API Tensor multilabel_soft_margin_loss(const Tensor& input, const Tensor& target,
+                                             const MultiLabelSoftMarginLossOptions& options = {});
+ANDON_API Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2,
+                                     const Tensor& target,
+                                     const MarginRankingLossOptions& options = {});
+ANDON_API Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target,
+                                      const HingeEmbeddingLossOptions& options = {});
+ANDON_API Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2,
+                                       const Tensor& target,
+                                       const CosineEmbeddingLossOptions& options = {});
+ANDON_API Tensor multi_margin_loss(const Tensor& input, const Tensor& target,
+                                   const MultiMarginLossOptions& options = {});
+ANDON_API Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
+                                        const MultiLabelMarginLossOptions& options = {});
+ANDON_API Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive,
+                                     const Tensor& negative,
+                                     const TripletMarginLossOptions& options = {});
+ANDON_API Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets,
+                          const Tensor& input_lengths, const Tensor& target_lengths,
+                          const CTCLossOptions& options = {});
+ANDON_API Tensor kl_div(const Tensor& input, const Tensor& target,
+                        const KLDivLossOptions& options = {});
+ANDON_API Tensor triplet_margin_with_distance_loss(
+    const Tensor& anchor, const Tensor& positive, const Tensor& negative,
+    const TripletMarginWithDistanceLossOptions& options = {});
+
+ANDON_API Tensor cosine_similarity(const Tensor& x1, const Tensor& x2,
+                                   const CosineSimilarityOptions& options = {});
+ANDON_API Tensor pairwise_distance(const Tensor& x1, const Tensor& x2,
+                                   const PairwiseDistanceOptions& options = {});
+
+struct RReLUFuncOptions {
+  ANDON_ARG(double, lower) = 1.0 / 8;
+  ANDON_ARG(double, upper) = 1.0 / 3;
+  ANDON_ARG(bool, training) = false;
+  ANDON_ARG(bool, inplace) = false;
+};
+ANDON_API Tensor rrelu(const Tensor& input, const RReLUFuncOptions& options = {});
+
+struct GumbelSoftmaxFuncOptions {
+  ANDON_ARG(double, tau) = 1;
+  ANDON_ARG(bool, hard) = false;
+  ANDON_ARG(int64_t, dim) = -1;
+};
+ANDON_API Tensor gumbel_softmax(const Tensor& logits, const GumbelSoftmaxFuncOptions& options = {});
 
 template <size_t D>
 struct ConvFuncOptions {
@@ -128,10 +204,24 @@ struct DropoutFuncOptions {
   ANDON_ARG(bool, training) = true;
   ANDON_ARG(bool, inplace) = false;
 };
+using Dropout1dFuncOptions = DropoutFuncOptions;
 using Dropout2dFuncOptions = DropoutFuncOptions;
+using Dropout3dFuncOptions = DropoutFuncOptions;
 ANDON_API Tensor dropout(const Tensor& input, const DropoutFuncOptions& options = {});
-/// Drops whole channels.
+/// These drop whole channels. The batch dim is optional, except for `dropout2d`.
+ANDON_API Tensor dropout1d(const Tensor& input, const DropoutFuncOptions& options = {});
 ANDON_API Tensor dropout2d(const Tensor& input, const DropoutFuncOptions& options = {});
+ANDON_API Tensor dropout3d(const Tensor& input, const DropoutFuncOptions& options = {});
+
+struct AlphaDropoutFuncOptions {
+  ANDON_ARG(double, p) = 0.5;
+  ANDON_ARG(bool, training) = false;
+  ANDON_ARG(bool, inplace) = false;
+};
+using FeatureAlphaDropoutFuncOptions = AlphaDropoutFuncOptions;
+ANDON_API Tensor alpha_dropout(const Tensor& input, const AlphaDropoutFuncOptions& options = {});
+ANDON_API Tensor feature_alpha_dropout(const Tensor& input,
+                                       const AlphaDropoutFuncOptions& options = {});
 
 struct BatchNormFuncOptions {
   ANDON_ARG(Tensor, weight);
@@ -155,6 +245,39 @@ struct LayerNormFuncOptions {
 };
 ANDON_API Tensor layer_norm(const Tensor& input, const LayerNormFuncOptions& options);
 
+struct RMSNormFuncOptions {
+  RMSNormFuncOptions(std::vector<int64_t> normalized_shape)
+      : normalized_shape_(std::move(normalized_shape)) {}
+  RMSNormFuncOptions(std::initializer_list<int64_t> normalized_shape)
+      : normalized_shape_(normalized_shape) {}
+  ANDON_ARG(std::vector<int64_t>, normalized_shape);
+  ANDON_ARG(Tensor, weight);
+  ANDON_ARG(std::optional<double>, eps);
+};
+ANDON_API Tensor rms_norm(const Tensor& input, const RMSNormFuncOptions& options);
+
+struct GroupNormFuncOptions {
+  GroupNormFuncOptions(int64_t num_groups) : num_groups_(num_groups) {}
+  ANDON_ARG(int64_t, num_groups);
+  ANDON_ARG(Tensor, weight);
+  ANDON_ARG(Tensor, bias);
+  ANDON_ARG(double, eps) = 1e-5;
+};
+ANDON_API Tensor group_norm(const Tensor& input, const GroupNormFuncOptions& options);
+
+struct InstanceNormFuncOptions {
+  ANDON_ARG(Tensor, running_mean);
+  ANDON_ARG(Tensor, running_var);
+  ANDON_ARG(Tensor, weight);
+  ANDON_ARG(Tensor, bias);
+  ANDON_ARG(bool, use_input_stats) = true;
+  ANDON_ARG(double, momentum) = 0.1;
+  ANDON_ARG(double, eps) = 1e-5;
+};
+ANDON_API Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options = {});
+
+ANDON_API Tensor local_response_norm(const Tensor& input, const LocalResponseNormOptions& options);
+
 struct NormalizeFuncOptions {
   ANDON_ARG(double, p) = 2;
   ANDON_ARG(int64_t, dim) = 1;
@@ -172,5 +295,22 @@ struct EmbeddingFuncOptions {
 };
 ANDON_API Tensor embedding(const Tensor& input, const Tensor& weight,
                            const EmbeddingFuncOptions& options = {});
+
+struct EmbeddingBagFuncOptions {
+  /// Where each bag of a vector starts. A matrix has a bag per row, and takes none.
+  ANDON_ARG(Tensor, offsets);
+  /// First rescales, in place, the rows that are looked up.
+  ANDON_ARG(std::optional<double>, max_norm);
+  ANDON_ARG(double, norm_type) = 2;
+  ANDON_ARG(bool, scale_grad_by_freq) = false;
+  ANDON_ARG(EmbeddingBagMode, mode) = kMean;
+  /// Refused if true.
+  ANDON_ARG(bool, sparse) = false;
+  ANDON_ARG(Tensor, per_sample_weights);
+  ANDON_ARG(bool, include_last_offset) = false;
+  ANDON_ARG(std::optional<int64_t>, padding_idx);
+};
+ANDON_API Tensor embedding_bag(const Tensor& input, const Tensor& weight,
+                               const EmbeddingBagFuncOptions& options = {});
 
 }  // namespace andon::nn::functional

@@ -48,9 +48,11 @@ class ExpandingArray {
   std::array<int64_t, D> values_{};
 };
 
-/// The numbers are those that the loss ops take.
-enum class ReductionMode : uint8_t { None, Mean, Sum };
-constexpr auto kNone = ReductionMode::None, kMean = ReductionMode::Mean, kSum = ReductionMode::Sum;
+/// The first three numbers are those that the loss ops take. `BatchMean` is for `kl_div`, and `Max`
+/// for `embedding_bag`.
+enum class ReductionMode : uint8_t { None, Mean, Sum, BatchMean, Max };
+constexpr auto kNone = ReductionMode::None, kMean = ReductionMode::Mean, kSum = ReductionMode::Sum,
+               kBatchMean = ReductionMode::BatchMean, kMax = ReductionMode::Max;
 
 /// The same, as the integers of the ops' signatures.
 namespace loss_reduction_codes {

@@ -11,6 +11,23 @@ bool is_tanh_form(const char* op, std::string_view approximate) {
   return approximate == "tanh";
 }
 
+// Checks the arguments of `rrelu`.
+double middle_slope(const Tensor& self, Scalar lower, Scalar upper) {
+  check_floating("rrelu", self);
+  ANDON_CHECK(lower.toDouble() <= upper.toDouble(),
+              "rrelu: lower must not exceed upper, got {} and {}", lower, upper);
+  return (lower.toDouble() + upper.toDouble()) / 2;
+}
+
+// PyTorch's stream: one float64 for each element that is not positive, in row-major order.
+Tensor draw_slopes(const Tensor& self, Scalar lower, Scalar upper,
+                   const std::optional<Generator>& generator) {
+  const Tensor leaks = self.le(0);
+  const Tensor draws = allocate("rrelu", leaks.sum().item().toLong(), kFloat64, self.device());
+  draws.uniform_(lower.toDouble(), upper.toDouble(), generator);
+  return self.new_ones(self.sizes()).masked_scatter_(leaks, draws.to(self.dtype()));
+}
+
 }  // namespace
 
 #define ANDON_ACTIVATION(name, Functor)                                                       \
@@ -162,6 +179,33 @@ Tensor glu_impl(const Tensor& self, int64_t dim) {
   ANDON_CHECK(size % 2 == 0, "glu: dim {} must have an even size, got shape {}", dim, self.sizes());
   return elementwise("glu", functors::Glu(), Into(), self.narrow(dim, 0, size / 2),
                      self.narrow(dim, size / 2, size / 2));
+}
+
+Tensor softsign_impl(const Tensor& input) { return input.div(input.abs().add(1)); }
+
+Tensor rrelu_impl(const Tensor& self, Scalar lower, Scalar upper, bool training,
+                  const std::optional<Generator>& generator) {
+  const double slope = middle_slope(self, lower, upper);
+  return training ? self.mul(draw_slopes(self, lower, upper, generator)) : leaky_relu(self, slope);
+}
+
+void rrelu_inplace_impl(const Tensor& self, Scalar lower, Scalar upper, bool training,
+                        const std::optional<Generator>& generator) {
+  const double slope = middle_slope(self, lower, upper);
+  training ? self.mul_(draw_slopes(self, lower, upper, generator)) : leaky_relu_(self, slope);
+}
+
+Tensor gumbel_softmax_impl(const Tensor& logits, double tau, bool hard, int64_t dim) {
+  check_floating("gumbel_softmax", logits);
+  wrap_dim("gumbel_softmax", dim, logits.dim());
+  // Half types would round some of the draws to 0, whose logarithm is infinite.
+  const Tensor noise =
+      allocate("gumbel_softmax", logits.sizes(), compute_dtype(logits.dtype()), logits.device());
+  Tensor soft = logits.sub(noise.exponential_().log_()).div(tau).softmax(dim).to(logits.dtype());
+  if (!hard) return soft;
+  const Tensor chosen =
+      soft.new_zeros(soft.sizes()).scatter_(dim, soft.argmax(dim, /*keepdim=*/true), 1);
+  return soft.sub(soft.detach()).add_(chosen);
 }
 
 }  // namespace andon

@@ -42,15 +42,18 @@ Tensor draw_channel_factors(const Tensor& input, double p) {
 }
 
 struct Affine {
+  Tensor of(const Tensor& input) const { return (input * factor).add_(offset); }
+  void apply_to(const Tensor& self) const { self.mul_(factor).add_(offset); }
+
   Tensor factor;
   Tensor offset;
 };
 
 // A dropped element takes selu's lower limit, and then all are moved back to mean 0 and variance 1.
-Affine draw_alpha_map(const Tensor& input, double p) {
+Affine alpha_map(const Tensor& factors, double p) {
   constexpr double kDepth = kSeluAlpha * kSeluScale;
   const double stretch = p == 1 ? 0 : 1 / std::sqrt((kDepth * kDepth * p + 1) * (1 - p));
-  const Tensor kept = draw_factors(input, input.sizes(), p).sign_();
+  const Tensor kept = factors.sign();
   return {kept * stretch, (kept + (p - 1)) * (kDepth * stretch)};
 }
 
@@ -93,14 +96,22 @@ void feature_dropout_inplace_impl(const Tensor& self, double p, bool train) {
 
 Tensor alpha_dropout_impl(const Tensor& input, double p, bool train) {
   if (!is_active("alpha_dropout", input, p, train)) return input;
-  const Affine map = draw_alpha_map(input, p);
-  return (input * map.factor).add_(map.offset);
+  return alpha_map(draw_factors(input, input.sizes(), p), p).of(input);
 }
 
 void alpha_dropout_inplace_impl(const Tensor& self, double p, bool train) {
   if (!is_active("alpha_dropout_", self, p, train)) return;
-  const Affine map = draw_alpha_map(self, p);
-  self.mul_(map.factor).add_(map.offset);
+  alpha_map(draw_factors(self, self.sizes(), p), p).apply_to(self);
+}
+
+Tensor feature_alpha_dropout_impl(const Tensor& input, double p, bool train) {
+  if (!is_active("feature_alpha_dropout", input, p, train)) return input;
+  return alpha_map(draw_channel_factors(input, p), p).of(input);
+}
+
+void feature_alpha_dropout_inplace_impl(const Tensor& self, double p, bool train) {
+  if (!is_active("feature_alpha_dropout_", self, p, train)) return;
+  alpha_map(draw_channel_factors(self, p), p).apply_to(self);
 }
 
 std::tuple<Tensor, Tensor> native_dropout_impl(const Tensor& input, double p,

@@ -1,5 +1,7 @@
 // The embedding ops of index.toml.
+#include "andon/generated/creation.h"
 #include "andon/generated/index_impl.h"
+#include "andon/generated/ragged.h"
 #include "andon/generated/reduce.h"
 #include "andon/ops/lines.h"
 #include "andon/ops/operators.h"
@@ -42,16 +44,15 @@ Tensor embedding_dense_backward_impl(const Tensor& grad_output, const Tensor& in
               indices.sizes(), grad_output.sizes());
   const int64_t width = grad_output.size(-1);
   Tensor grad = widened(grad_output).reshape({indices.numel(), width});
-  const Tensor total = grad.new_zeros({num_weights, width});
-  const Tensor rows = checked_rows(op, indices, num_weights);
+  ANDON_CHECK(num_weights >= 0, "{}: num_weights must not be negative, got {}", op, num_weights);
+  Tensor rows = checked_rows(op, indices, num_weights);
   if (scale_grad_by_freq) {
     const Tensor counts =
         rows.new_zeros({num_weights}).index_add_(0, rows, rows.new_ones(rows.sizes()));
     grad = grad / counts.index_select(0, rows).unsqueeze(1);
   }
-  total.index_add_(0, rows, grad);
-  if (padding_idx >= 0 && padding_idx < num_weights)
-    total.index_fill_(0, rows.new_full({1}, padding_idx), 0);
+  if (padding_idx >= 0) rows = rows.masked_fill(rows == padding_idx, -1);
+  const Tensor total = _add_rows(grad, arange(rows.numel(), rows.options()), rows, {}, num_weights);
   return in_dtype(total, grad_output.dtype());
 }
 

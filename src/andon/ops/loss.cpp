@@ -1,4 +1,5 @@
-// The losses that compare element by element. loss_classes.cpp has those over several classes.
+// The losses that compare element by element. loss_classes.cpp has those over several classes,
+// and loss_margins.cpp the hinges.
 #include "andon/core/promotion.h"
 #include "andon/generated/activation.h"
 #include "andon/generated/loss_impl.h"
@@ -6,6 +7,7 @@
 #include "andon/ops/loss_reduction.h"
 #include "andon/ops/operators.h"
 #include "andon/ops/reduction.h"
+#include "andon/ops/similarity.h"
 
 namespace andon {
 namespace {
@@ -50,6 +52,21 @@ void check_probabilities(const char* op, const char* name, const Tensor& values)
               "{}: every element of the {} must be in [0, 1], got values from {} to {}", op, name,
               lowest, highest);
 }
+
+/// `var` with a shape that broadcasts against `input`.
+Tensor aligned_variance(const Tensor& var, const Tensor& input) {
+  const IntArrayRef sizes = input.sizes();
+  if (input.dim() > 0 && var.sizes() == sizes.slice(0, sizes.size() - 1)) return var.unsqueeze(-1);
+  const bool broadcasts = var.dim() == input.dim() && is_expandable_to(var.sizes(), sizes);
+  ANDON_CHECK_VALUE(
+      broadcasts || var.dim() == 0,
+      "gaussian_nll_loss: var must have the input's shape {}, or that with sizes of 1 "
+      "or without its last dim, got {}",
+      sizes, var.sizes());
+  return var;
+}
+
+constexpr double kHalfLogTwoPi = 0.9189385332046727;
 
 // A certain but wrong prediction would otherwise give an infinite loss and gradient.
 constexpr double kLowestLog = -100;
@@ -158,6 +175,83 @@ std::tuple<Tensor, Tensor> binary_logits_backward(const Tensor& grad, const Tens
     target_grad =
         (pos_weight.defined() ? log_sigmoid(-x) - log_sigmoid(x) * pos_weight : -x) * scale;
   return {input_grad, target_grad};
+}
+
+Tensor huber_loss_impl(const Tensor& self, const Tensor& target, int64_t reduction, double delta) {
+  const char* op = "huber_loss";
+  ANDON_CHECK(delta > 0, "{}: delta must be positive, got {}", op, delta);
+  check_floating(op, self);
+  const Tensor distance = difference_of(self, target).abs_();
+  const Tensor curved = distance.clamp_max(delta);
+  return in_dtype(reduce_loss(op, distance.sub_(curved, 0.5).mul_(curved), reduction),
+                  self.dtype());
+}
+
+Tensor huber_backward(const Tensor& grad, const Tensor& self, const Tensor& target,
+                      int64_t reduction, double delta) {
+  const Tensor slope = difference_of(self, target).clamp(-delta, delta);
+  return slope * spread(grad, reduction, slope.numel());
+}
+
+Tensor kl_div_impl(const Tensor& self, const Tensor& target, int64_t reduction, bool log_target) {
+  ANDON_CHECK(self.is_floating_point() && target.is_floating_point(),
+              "kl_div: the input and the target must be floating, got {} and {}", self.dtype(),
+              target.dtype());
+  const Tensor x = widened(self);
+  const Tensor y = widened(target);
+  const Tensor losses = log_target ? y.exp() * (y - x) : y.xlogy(y) - y * x;
+  return in_dtype(reduce_loss("kl_div", losses, reduction),
+                  floating_result("kl_div", self, target));
+}
+
+Tensor poisson_nll_loss_impl(const Tensor& input, const Tensor& target, bool log_input, bool full,
+                             double eps, int64_t reduction) {
+  const char* op = "poisson_nll_loss";
+  check_floating(op, input);
+  const Tensor x = widened(input);
+  const Tensor counts = widened(target);
+  Tensor losses = log_input ? x.exp() - counts * x : x - counts * (x + eps).log();
+  if (full) {
+    // The factorials of 0 and 1 are 1. Raising such counts keeps their gradient finite.
+    const Tensor n = in_dtype(counts, losses.dtype()).clamp_min(1);
+    losses = losses + ((n + 0.5) * n.log() - n + kHalfLogTwoPi).masked_fill(counts <= 1, 0);
+  }
+  return in_dtype(reduce_loss(op, losses, reduction), floating_result(op, input, target));
+}
+
+Tensor gaussian_nll_loss_impl(const Tensor& input, const Tensor& target, const Tensor& var,
+                              bool full, double eps, int64_t reduction) {
+  const char* op = "gaussian_nll_loss";
+  check_floating(op, input);
+  check_floating(op, var);
+  const Tensor variance = raised_to(widened(aligned_variance(var, input)), eps);
+  ANDON_CHECK_VALUE(!(var < 0).any().item().toBool(), "{}: var must not be negative, got {}", op,
+                    var.min().item());
+  const Tensor losses = (variance.log() + difference_of(input, target).square() / variance) * 0.5;
+  return in_dtype(reduce_loss(op, full ? losses + kHalfLogTwoPi : losses, reduction),
+                  Promotion().add(input).add(target).add(var).result());
+}
+
+Tensor soft_margin_loss_impl(const Tensor& self, const Tensor& target, int64_t reduction) {
+  const char* op = "soft_margin_loss";
+  check_floating(op, self);
+  check_broadcasts(op, "the target", target, self);
+  const Tensor losses = -log_sigmoid(widened(self) * target);
+  return in_dtype(reduce_loss(op, losses, reduction), self.dtype());
+}
+
+Tensor multilabel_soft_margin_loss_impl(const Tensor& self, const Tensor& target,
+                                        const Tensor& weight, int64_t reduction) {
+  const char* op = "multilabel_soft_margin_loss";
+  check_floating(op, self);
+  check_broadcasts(op, "the target", target, self);
+  check_broadcasts(op, "weight", weight, self);
+  const Tensor x = widened(self);
+  const Tensor y = in_dtype(target, x.dtype()).expand(x.sizes());
+  const Tensor losses =
+      binary_cross_entropy_with_logits(x, y, {}, {}, static_cast<int64_t>(LossReduction::None));
+  return in_dtype(reduce_loss(op, weighted(losses, weight).mean(-1), reduction),
+                  floating_result(op, self, target));
 }
 
 }  // namespace andon

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "andon/generated/norm_impl.h"
+#include "andon/generated/reduce.h"
+#include "andon/ops/layout.h"
 #include "andon/ops/lines.h"
 #include "andon/ops/operators.h"
 
@@ -28,6 +31,11 @@ void check_gradient(const char* op, const Tensor& grad, const Tensor& input) {
   ANDON_CHECK(grad.sizes() == input.sizes(),
               "{}: the gradient must have the input's shape {}, got {}", op, input.sizes(),
               grad.sizes());
+}
+
+/// `values` may be undefined.
+Tensor as(const Tensor& values, IntArrayRef shape) {
+  return values.defined() ? values.reshape(shape) : values;
 }
 
 /// The gradients of the input, the weight and the bias, where wanted.
@@ -59,12 +67,13 @@ struct Gradients {
 };
 
 /// The backward pass made of ops. Every tensor broadcasts against `x`, as `parameter_sizes` does.
-/// The statistics were taken over `dims`, or are constants if that is empty.
+/// The statistics were taken over `dims`, or are constants if that is empty. RMS norm has no
+/// `mean`.
 Gradients recorded_gradients(const Tensor& grad, const Tensor& x, const Tensor& weight,
                              const Tensor& mean, Tensor rstd, IntArrayRef dims,
                              IntArrayRef parameter_sizes, Wanted wanted) {
   const auto average = [&](const Tensor& values) { return values.mean(dims, /*keepdim=*/true); };
-  const Tensor deviation = x - (dims.empty() ? mean : average(x));
+  const Tensor deviation = mean.defined() ? x - (dims.empty() ? mean : average(x)) : x;
   if (!dims.empty()) {
     // This has the saved value, whatever eps was, but depends on `x` in the graph.
     const Tensor variance = average(deviation.square());
@@ -74,30 +83,36 @@ Gradients recorded_gradients(const Tensor& grad, const Tensor& x, const Tensor& 
   Gradients out;
   if (wanted[0]) {
     const Tensor g = weight.defined() ? grad * weight : grad;
-    out.input = (dims.empty() ? g : g - average(g) - normalized * average(g * normalized)) * rstd;
+    out.input = g;
+    if (!dims.empty()) {
+      out.input = (mean.defined() ? g - average(g) : g) - normalized * average(g * normalized);
+    }
+    out.input = out.input * rstd;
   }
   if (wanted[1]) out.weight = (grad * normalized).sum_to_size(parameter_sizes);
   if (wanted[2]) out.bias = grad.sum_to_size(parameter_sizes);
   return out;
 }
 
-/// A batch norm's input as the kernels read it. A channels-last one keeps its layout.
+/// An input with channels along dim 1, as the kernels read it. A channels-last one keeps its
+/// layout.
 class Channels {
  public:
-  explicit Channels(const Tensor& input) : dtype_(compute_dtype(input.dtype())) {
+  Channels(const char* op, const Tensor& input)
+      : dtype_(compute_dtype(input.dtype())), format_(suggested_format(input)) {
     ANDON_CHECK_INDEX(input.dim() >= 2,
-                      "batch_norm: the input needs dims for batch and channels, got shape {}",
+                      "{}: the input needs dims for batch and channels, got shape {}", op,
                       input.sizes());
-    check_floating("batch_norm", input);
-    lines = lines_along(input, 1);
-    lines.dtype = dtype_;
-    const MemoryFormat last =
-        input.dim() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
-    if (!input.is_contiguous() && (input.dim() == 4 || input.dim() == 5) &&
-        input.is_contiguous(last)) {
-      format_ = last;
-      lines = {dtype_, lines.count(), lines.length, 1};
-    }
+    check_floating(op, input);
+    planes = lines_along(input, 1);
+    planes.dtype = dtype_;
+  }
+
+  /// The weight may be undefined.
+  Normalization with(const Tensor& x, const Tensor& weight, const Tensor& mean,
+                     const Tensor& rstd) const {
+    return {planes,          x.data_ptr(),    data_or_null(weight),
+            mean.data_ptr(), rstd.data_ptr(), format_ != MemoryFormat::Contiguous};
   }
 
   Tensor arrange(const Tensor& values) const {
@@ -105,31 +120,51 @@ class Channels {
                                                : in_dtype(values, dtype_).contiguous(format_);
   }
 
-  Lines lines{};
+  /// [batch, channels, plane].
+  Lines planes{};
 
  private:
   ScalarType dtype_;
-  MemoryFormat format_ = MemoryFormat::Contiguous;
+  MemoryFormat format_;
 };
 
-void check_running_stats(const Tensor& mean, const Tensor& variance, bool training) {
+void check_groups(const char* op, const Tensor& input, const Lines& planes, int64_t batch,
+                  int64_t channels, int64_t plane, int64_t groups) {
+  ANDON_CHECK(groups > 0 && planes.length % groups == 0,
+              "{}: num_groups must be positive and divide the channels, got {} for shape {}", op,
+              groups, input.sizes());
+  ANDON_CHECK(planes.outer == batch && planes.length == channels && planes.inner == plane,
+              "{}: N, C and HxW must describe the input's shape {}, got {}, {} and {}", op,
+              input.sizes(), batch, channels, plane);
+}
+
+void check_updatable(const char* op, const Tensor& mean, const Tensor& variance,
+                     const Tensor& input) {
+  for (const Tensor& written : {mean, variance}) {
+    check_no_self_overlap(op, written);
+    check_no_overlap(op, written, input);
+  }
+}
+
+void check_running_stats(const char* op, const Tensor& mean, const Tensor& variance,
+                         bool training) {
   ANDON_CHECK(training || (mean.defined() && variance.defined()),
-              "batch_norm: running_mean and running_var are needed when not training");
+              "{}: running_mean and running_var are needed when not training", op);
   ANDON_CHECK_VALUE(mean.defined() == variance.defined(),
-                    "batch_norm: running_mean and running_var must be given together, got only {}",
+                    "{}: running_mean and running_var must be given together, got only {}", op,
                     mean.defined() ? "running_mean" : "running_var");
 }
 
 /// A layer norm's input as a row per sample.
 struct Samples {
-  Samples(const Tensor& input, IntArrayRef shape) : statistic_sizes(input.sizes()) {
+  Samples(const char* op, const Tensor& input, IntArrayRef shape) : statistic_sizes(input.sizes()) {
     const size_t count = shape.size();
     const size_t leading = input.sizes().size() - count;
     ANDON_CHECK(count > 0 && count <= input.sizes().size() && input.sizes().slice(leading) == shape,
-                "layer_norm: normalized_shape must be one or more last sizes of the input's shape "
+                "{}: normalized_shape must be one or more last sizes of the input's shape "
                 "{}, got {}",
-                input.sizes(), shape);
-    check_floating("layer_norm", input);
+                op, input.sizes(), shape);
+    check_floating(op, input);
     x = contiguous_in(input, compute_dtype(input.dtype()));
     lines = {x.dtype(), 1, 1, 1};
     for (size_t d = 0; d < statistic_sizes.size(); ++d)
@@ -141,6 +176,49 @@ struct Samples {
   Tensor x;
   Lines lines{};
 };
+
+/// Layer norm, or RMS norm if the mean is not subtracted.
+Triple normalize_samples(const char* op, const Tensor& input, IntArrayRef shape,
+                         const Tensor& weight, const Tensor& bias, double eps,
+                         bool subtracts_mean) {
+  const Samples samples(op, input, shape);
+  const Tensor scales = parameter(op, "weight", weight, shape, input);
+  const Tensor shifts = parameter(op, "bias", bias, shape, input);
+  const Tensor& x = samples.x;
+  const Tensor out = allocate(op, x.sizes(), x.dtype(), x.device());
+  const Tensor rstd = allocate(op, samples.statistic_sizes, x.dtype(), x.device());
+  const Tensor mean = subtracts_mean ? allocate_like(rstd) : Tensor();
+  backend(x).norm->layer_norm(
+      {samples.lines, x.data_ptr(), data_or_null(scales), data_or_null(mean), rstd.data_ptr()},
+      out.data_ptr(), data_or_null(shifts), eps);
+  return {in_dtype(out, input.dtype()), mean, rstd};
+}
+
+Gradients sample_gradients(const char* op, const Tensor& grad_out, const Tensor& input,
+                           IntArrayRef shape, const Tensor& mean, const Tensor& rstd,
+                           const Tensor& weight, Wanted wanted) {
+  const Samples samples(op, input, shape);
+  check_gradient(op, grad_out, input);
+  const Tensor scales = parameter(op, "weight", weight, shape, input);
+  const Tensor means = parameter(op, "mean", mean, samples.statistic_sizes, input);
+  const Tensor rstds = parameter(op, "rstd", rstd, samples.statistic_sizes, input);
+  ANDON_CHECK(rstds.defined(), "{}: rstd is needed", op);
+  const Tensor& x = samples.x;
+  const Tensor grad = contiguous_in(grad_out, x.dtype());
+
+  if (is_recorded(grad_out, input, weight)) {
+    Shape dims;
+    for (int64_t d = -static_cast<int64_t>(shape.size()); d < 0; ++d) dims.push_back(d);
+    return recorded_gradients(grad, x, scales, means, rstds, dims, shape, wanted);
+  }
+  Gradients out(op, x, shape, wanted);
+  if (x.numel() > 0) {
+    backend(x).norm->layer_norm_backward(
+        {samples.lines, x.data_ptr(), data_or_null(scales), data_or_null(means), rstds.data_ptr()},
+        out.pointers(), grad.data_ptr());
+  }
+  return out;
+}
 
 }  // namespace
 
@@ -155,20 +233,15 @@ Triple native_batch_norm_impl(const Tensor& input, const Tensor& weight, const T
                               const Tensor& running_mean, const Tensor& running_var, bool training,
                               double momentum, double eps) {
   const char* op = "batch_norm";
-  const Channels channels(input);
-  const int64_t count = channels.lines.length;
-  check_running_stats(running_mean, running_var, training);
+  const Channels channels(op, input);
+  const int64_t count = channels.planes.length;
+  check_running_stats(op, running_mean, running_var, training);
   const Tensor scales = parameter(op, "weight", weight, count, input);
   const Tensor shifts = parameter(op, "bias", bias, count, input);
   const Tensor means = parameter(op, "running_mean", running_mean, count, input);
   const Tensor variances = parameter(op, "running_var", running_var, count, input);
   const bool updates = training && means.defined();
-  if (updates) {
-    for (const Tensor& written : {running_mean, running_var}) {
-      check_no_self_overlap(op, written);
-      check_no_overlap(op, written, input);
-    }
-  }
+  if (updates) check_updatable(op, running_mean, running_var, input);
 
   const Tensor x = channels.arrange(input);
   const Tensor out = allocate_like(x);
@@ -178,10 +251,9 @@ Triple native_batch_norm_impl(const Tensor& input, const Tensor& weight, const T
   const Tensor mean = statistic();
   const Tensor rstd = statistic();
   if (x.numel() > 0) {
-    backend(x).norm->batch_norm(
-        {channels.lines, x.data_ptr(), data_or_null(scales), mean.data_ptr(), rstd.data_ptr()},
-        out.data_ptr(), data_or_null(shifts), eps, training,
-        {data_or_null(means), data_or_null(variances), momentum});
+    backend(x).norm->batch_norm(channels.with(x, scales, mean, rstd), out.data_ptr(),
+                                data_or_null(shifts), eps, training,
+                                {data_or_null(means), data_or_null(variances), momentum});
   }
   // Through `data`: the update must not count as a change to what an earlier call has saved.
   if (updates && !means.is_same(running_mean)) running_mean.data().copy_(means);
@@ -196,8 +268,8 @@ Triple native_batch_norm_backward_impl(const Tensor& grad_out, const Tensor& inp
                                        const Tensor& save_invstd, bool train, double eps,
                                        Wanted output_mask) {
   const char* op = "native_batch_norm_backward";
-  const Channels channels(input);
-  const int64_t count = channels.lines.length;
+  const Channels channels(op, input);
+  const int64_t count = channels.planes.length;
   check_gradient(op, grad_out, input);
   const Tensor scales = parameter(op, "weight", weight, count, input);
   const Tensor mean = parameter(op, "the mean", train ? save_mean : running_mean, count, input);
@@ -216,9 +288,6 @@ Triple native_batch_norm_backward_impl(const Tensor& grad_out, const Tensor& inp
     for (int64_t d = 0; train && d < x.dim(); ++d) {
       if (d != 1) dims.push_back(d);
     }
-    const auto as = [](const Tensor& values, IntArrayRef shape) {
-      return values.defined() ? values.reshape(shape) : values;
-    };
     Gradients out = recorded_gradients(grad, x, as(scales, sizes), as(mean, sizes), as(rstd, sizes),
                                        dims, sizes, output_mask);
     out.weight = as(out.weight, count);
@@ -227,9 +296,8 @@ Triple native_batch_norm_backward_impl(const Tensor& grad_out, const Tensor& inp
   }
   const Gradients out(op, x, count, output_mask);
   if (x.numel() > 0) {
-    backend(x).norm->batch_norm_backward(
-        {channels.lines, x.data_ptr(), data_or_null(scales), mean.data_ptr(), rstd.data_ptr()},
-        out.pointers(), grad.data_ptr(), train);
+    backend(x).norm->batch_norm_backward(channels.with(x, scales, mean, rstd), out.pointers(),
+                                         grad.data_ptr(), train);
   }
   return out.in_dtypes_of(input, weight);
 }
@@ -241,18 +309,7 @@ Tensor layer_norm_impl(const Tensor& input, IntArrayRef normalized_shape, const 
 
 Triple native_layer_norm_impl(const Tensor& input, IntArrayRef normalized_shape,
                               const Tensor& weight, const Tensor& bias, double eps) {
-  const char* op = "layer_norm";
-  const Samples samples(input, normalized_shape);
-  const Tensor scales = parameter(op, "weight", weight, normalized_shape, input);
-  const Tensor shifts = parameter(op, "bias", bias, normalized_shape, input);
-  const Tensor& x = samples.x;
-  const Tensor out = allocate(op, x.sizes(), x.dtype(), x.device());
-  const Tensor mean = allocate(op, samples.statistic_sizes, x.dtype(), x.device());
-  const Tensor rstd = allocate_like(mean);
-  backend(x).norm->layer_norm(
-      {samples.lines, x.data_ptr(), data_or_null(scales), mean.data_ptr(), rstd.data_ptr()},
-      out.data_ptr(), data_or_null(shifts), eps);
-  return {in_dtype(out, input.dtype()), mean, rstd};
+  return normalize_samples("layer_norm", input, normalized_shape, weight, bias, eps, true);
 }
 
 Triple native_layer_norm_backward_impl(const Tensor& grad_out, const Tensor& input,
@@ -260,29 +317,176 @@ Triple native_layer_norm_backward_impl(const Tensor& grad_out, const Tensor& inp
                                        const Tensor& rstd, const Tensor& weight, const Tensor& bias,
                                        Wanted output_mask) {
   const char* op = "native_layer_norm_backward";
-  const Samples samples(input, normalized_shape);
+  ANDON_CHECK(mean.defined(), "{}: the mean is needed", op);
+  return sample_gradients(op, grad_out, input, normalized_shape, mean, rstd, weight, output_mask)
+      .in_dtypes_of(input, weight.defined() ? weight : bias);
+}
+
+Tensor rms_norm_impl(const Tensor& input, IntArrayRef normalized_shape, const Tensor& weight,
+                     std::optional<double> eps) {
+  // Unlike the other norms, this one takes a weight of any dtype.
+  const bool casts = weight.defined() && input.is_floating_point();
+  const Tensor scales = casts ? in_dtype(weight, compute_dtype(input.dtype())) : weight;
+  return std::get<0>(_fused_rms_norm(input, normalized_shape, scales, eps))
+      .contiguous(suggested_format(input));
+}
+
+std::tuple<Tensor, Tensor> fused_rms_norm_impl(const Tensor& input, IntArrayRef normalized_shape,
+                                               const Tensor& weight, std::optional<double> eps) {
+  const double precision = input.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
+                                                     : std::numeric_limits<float>::epsilon();
+  const auto [out, no_mean, rstd] = normalize_samples("rms_norm", input, normalized_shape, weight,
+                                                      {}, eps.value_or(precision), false);
+  return {out, rstd};
+}
+
+std::tuple<Tensor, Tensor> fused_rms_norm_backward_impl(const Tensor& grad_out, const Tensor& input,
+                                                        IntArrayRef normalized_shape,
+                                                        const Tensor& rstd, const Tensor& weight,
+                                                        std::array<bool, 2> output_mask) {
+  const auto [input_grad, weight_grad, no_bias] =
+      sample_gradients("_fused_rms_norm_backward", grad_out, input, normalized_shape, {}, rstd,
+                       weight, {output_mask[0], output_mask[1], false})
+          .in_dtypes_of(input, weight);
+  return {input_grad, weight_grad};
+}
+
+Tensor group_norm_impl(const Tensor& input, int64_t num_groups, const Tensor& weight,
+                       const Tensor& bias, double eps, bool /*cudnn_enabled*/) {
+  const Lines planes = Channels("group_norm", input).planes;
+  return std::get<0>(native_group_norm(input, weight, bias, planes.outer, planes.length,
+                                       planes.inner, num_groups, eps));
+}
+
+Triple native_group_norm_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                              int64_t N, int64_t C, int64_t HxW, int64_t group, double eps) {
+  const char* op = "group_norm";
+  const Channels channels(op, input);
+  check_groups(op, input, channels.planes, N, C, HxW, group);
+  const Tensor scales = parameter(op, "weight", weight, C, input);
+  const Tensor shifts = parameter(op, "bias", bias, C, input);
+  const Tensor x = channels.arrange(input);
+  const Tensor out = allocate_like(x);
+  const Tensor mean = allocate(op, {N, group}, x.dtype(), x.device());
+  const Tensor rstd = allocate_like(mean);
+  if (x.numel() == 0) return {in_dtype(out, input.dtype()), mean.zero_(), rstd.zero_()};
+  backend(x).norm->group_norm(channels.with(x, scales, mean, rstd), group, out.data_ptr(),
+                              data_or_null(shifts), eps);
+  return {in_dtype(out, input.dtype()), mean, rstd};
+}
+
+Triple native_group_norm_backward_impl(const Tensor& grad_out, const Tensor& input,
+                                       const Tensor& mean, const Tensor& rstd, const Tensor& weight,
+                                       int64_t N, int64_t C, int64_t HxW, int64_t group,
+                                       Wanted output_mask) {
+  const char* op = "native_group_norm_backward";
+  const Channels channels(op, input);
+  check_groups(op, input, channels.planes, N, C, HxW, group);
   check_gradient(op, grad_out, input);
-  const Tensor scales = parameter(op, "weight", weight, normalized_shape, input);
-  const Tensor means = parameter(op, "mean", mean, samples.statistic_sizes, input);
-  const Tensor rstds = parameter(op, "rstd", rstd, samples.statistic_sizes, input);
+  const Tensor scales = parameter(op, "weight", weight, C, input);
+  const Tensor means = parameter(op, "mean", mean, {N, group}, input);
+  const Tensor rstds = parameter(op, "rstd", rstd, {N, group}, input);
   ANDON_CHECK(means.defined() && rstds.defined(), "{}: mean and rstd are needed", op);
-  const Tensor& x = samples.x;
-  const Tensor grad = contiguous_in(grad_out, x.dtype());
-  const Tensor& either_parameter = weight.defined() ? weight : bias;
+  const Tensor x = channels.arrange(input);
+  const Tensor grad = channels.arrange(grad_out);
 
   if (is_recorded(grad_out, input, weight)) {
-    Shape dims;
-    for (int64_t d = -static_cast<int64_t>(normalized_shape.size()); d < 0; ++d) dims.push_back(d);
-    return recorded_gradients(grad, x, scales, means, rstds, dims, normalized_shape, output_mask)
-        .in_dtypes_of(input, either_parameter);
+    const Shape grouped{N, group, C / group, HxW};
+    const Shape per_group{N, group, 1, 1};
+    const Shape per_channel{group, C / group, 1};
+    Gradients out = recorded_gradients(as(grad, grouped), as(x, grouped), as(scales, per_channel),
+                                       as(means, per_group), as(rstds, per_group), {2, 3},
+                                       per_channel, output_mask);
+    out.input = as(out.input, input.sizes());
+    out.weight = as(out.weight, C);
+    out.bias = as(out.bias, C);
+    return out.in_dtypes_of(input, weight);
   }
-  const Gradients out(op, x, normalized_shape, output_mask);
+  const Gradients out(op, x, C, output_mask);
   if (x.numel() > 0) {
-    backend(x).norm->layer_norm_backward(
-        {samples.lines, x.data_ptr(), data_or_null(scales), means.data_ptr(), rstds.data_ptr()},
-        out.pointers(), grad.data_ptr());
+    backend(x).norm->group_norm_backward(channels.with(x, scales, means, rstds), group,
+                                         out.pointers(), grad.data_ptr());
   }
-  return out.in_dtypes_of(input, either_parameter);
+  return out.in_dtypes_of(input, weight);
+}
+
+Tensor instance_norm_impl(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                          const Tensor& running_mean, const Tensor& running_var,
+                          bool use_input_stats, double momentum, double eps, bool cudnn_enabled) {
+  const char* op = "instance_norm";
+  const Lines planes = Channels(op, input).planes;
+  check_running_stats(op, running_mean, running_var, use_input_stats);
+  parameter(op, "weight", weight, planes.length, input);
+  parameter(op, "bias", bias, planes.length, input);
+  parameter(op, "running_mean", running_mean, planes.length, input);
+  parameter(op, "running_var", running_var, planes.length, input);
+  // PyTorch's result is contiguous whatever the input, and programs call `view` on it.
+  const Tensor x = input.contiguous();
+  if (!use_input_stats) {
+    return batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps,
+                      cudnn_enabled);
+  }
+  if (running_mean.defined() && x.numel() > 0) {
+    check_updatable(op, running_mean, running_var, input);
+    // Not from the kernel's rstd, in which eps would swallow a small variance.
+    const auto [variances, means] =
+        var_mean(widened(x.detach()).view({planes.outer, planes.length, planes.inner}),
+                 IntArrayRef(2), /*unbiased=*/true, /*keepdim=*/false);
+    const auto blend = [&](const Tensor& running, const Tensor& values) {
+      running.copy_(widened(running) * (1 - momentum) + values.mean(0) * momentum);
+    };
+    blend(running_mean.data(), means);
+    blend(running_var.data(), variances);
+  }
+  return group_norm(x, std::max<int64_t>(planes.length, 1), weight, bias, eps, cudnn_enabled);
+}
+
+Tensor local_response_norm_impl(const Tensor& input, int64_t size, double alpha, double beta,
+                                double k) {
+  ANDON_CHECK_VALUE(input.dim() >= 3,
+                    "local_response_norm: the input needs at least 3 dims, got shape {}",
+                    input.sizes());
+  ANDON_CHECK(size > 0, "local_response_norm: size must be positive, got {}", size);
+  check_floating("local_response_norm", input);
+  const Tensor x = widened(input);
+  const Tensor energy = _sum_nearby_channels(x.square(), size / 2, (size - 1) / 2);
+  return in_dtype(x * energy.mul_(alpha / static_cast<double>(size)).add_(k).pow(-beta),
+                  input.dtype());
+}
+
+Tensor sum_nearby_channels_impl(const Tensor& self, int64_t before, int64_t after) {
+  const int64_t channels = Channels("_sum_nearby_channels", self).planes.length;
+  ANDON_CHECK(before >= 0 && after >= 0,
+              "_sum_nearby_channels: the reach must not be negative, got {} and {}", before, after);
+  Tensor total = self.clone();
+  for (int64_t step = 1; step < channels && step <= std::max(before, after); ++step) {
+    const int64_t overlap = channels - step;
+    if (step <= before) total.narrow(1, step, overlap).add_(self.narrow(1, 0, overlap));
+    if (step <= after) total.narrow(1, 0, overlap).add_(self.narrow(1, step, overlap));
+  }
+  return total;
+}
+
+Tensor norm_except_dim_impl(const Tensor& v, int64_t pow, int64_t dim) {
+  if (dim == -1) return linalg_vector_norm(v, pow);
+  const int64_t kept = wrap_dim("norm_except_dim", dim, v.dim());
+  // The added dim keeps the list from being empty, which would stand for every dim.
+  Shape others{v.dim()};
+  for (int64_t d = 0; d < v.dim(); ++d) {
+    if (d != kept) others.push_back(d);
+  }
+  return linalg_vector_norm(v.unsqueeze(-1), pow, IntArrayRef(others), /*keepdim=*/true)
+      .squeeze(-1);
+}
+
+Tensor weight_norm_impl(const Tensor& v, const Tensor& g, int64_t dim) {
+  check_floating("_weight_norm", v);
+  const Tensor direction = widened(v);
+  const Tensor norms = norm_except_dim(direction, 2, dim);
+  ANDON_CHECK(g.numel() == norms.numel(),
+              "_weight_norm: for v of shape {} and dim {}, g must have shape {}, got {}", v.sizes(),
+              dim, norms.sizes(), g.sizes());
+  return in_dtype(direction * (g.reshape(norms.sizes()) / norms), v.dtype());
 }
 
 }  // namespace andon

@@ -16,6 +16,7 @@ from ._dropout import *
 from ._embedding import *
 from ._linear import *
 from ._loss import *
+from ._margin_loss import *
 from ._normalization import *
 from ._pooling import *
 from ._vision import *

@@ -15,6 +15,7 @@ __all__ = [
     "elu_",
     "gelu",
     "glu",
+    "gumbel_softmax",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -29,6 +30,8 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
+    "rrelu_",
     "selu",
     "selu_",
     "sigmoid",
@@ -37,6 +40,7 @@ __all__ = [
     "softmin",
     "softplus",
     "softshrink",
+    "softsign",
     "tanh",
     "tanhshrink",
     "threshold",
@@ -56,6 +60,8 @@ leaky_relu_ = _ops.leaky_relu_
 elu_ = _ops.elu_
 selu_ = _ops.selu_
 celu_ = _ops.celu_
+rrelu_ = _ops.rrelu_
+softsign = _ops.softsign
 logsigmoid = _ops.log_sigmoid
 
 
@@ -98,6 +104,17 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
         if inplace
         else _ops.leaky_relu(input, negative_slope)
     )
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with a random slope for each element in training, and else the middle one."""
+    return (_ops.rrelu_ if inplace else _ops.rrelu)(input, lower, upper, training)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -175,3 +192,12 @@ def softmin(
 ) -> Tensor:
     """`softmax` of the negated input."""
     return _ops.softmax(-input, _implicit_dim("softmin", input) if dim is None else dim, dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A differentiable sample of the classes along `dim`, one-hot if `hard`."""
+    if eps != 1e-10:
+        _warn("gumbel_softmax: `eps` is deprecated and has no effect")
+    return _ops.gumbel_softmax(logits, tau, hard, dim)

@@ -5,7 +5,16 @@ from __future__ import annotations
 from andon import Tensor
 from andon._C import _ops
 
-__all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d"]
+from ._common import _warn
+
+__all__ = [
+    "alpha_dropout",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+]
 
 
 def _check_probability(p: float) -> None:
@@ -40,9 +49,32 @@ def dropout2d(
     return (_ops.feature_dropout_ if inplace else _ops.feature_dropout)(input, p, training)
 
 
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of an (N, C, D, H, W) or (C, D, H, W) input."""
+    if input.dim() == 5:
+        return dropout2d(input, p, training, inplace)
+    if input.dim() != 4:
+        _warn(
+            f"dropout3d: an input without 4 or 5 dims is deprecated, got shape {list(input.shape)}; "
+            "its first dim is taken as the channels"
+        )
+    return dropout2d(input.unsqueeze(0), p, training, inplace).squeeze(0)
+
+
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
     """The dropout that keeps the mean and variance of `selu` outputs."""
     _check_probability(p)
     return (_ops.alpha_dropout_ if inplace else _ops.alpha_dropout)(input, p, training)
+
+
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """`alpha_dropout` of whole channels."""
+    _check_probability(p)
+    drop = _ops.feature_alpha_dropout_ if inplace else _ops.feature_alpha_dropout
+    return drop(input, p, training)

@@ -1,8 +1,9 @@
-"""Losses."""
+"""Losses, but for the hinges of _margin_loss.py."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from andon import _C, Tensor
 from andon._C import _ops
@@ -14,10 +15,17 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "ctc_loss",
+    "gaussian_nll_loss",
+    "huber_loss",
+    "kl_div",
     "l1_loss",
     "mse_loss",
+    "multilabel_soft_margin_loss",
     "nll_loss",
+    "poisson_nll_loss",
     "smooth_l1_loss",
+    "soft_margin_loss",
 ]
 
 
@@ -75,7 +83,7 @@ def _weighted(
     if weight is None:
         return loss(input, target, reduction)
     _check_same_shape(loss.__name__, "weight", weight, input)
-    return _C._weigh_losses(loss(input, target, get_enum("none")), weight, reduction)
+    return _C._weigh_losses(loss(input, target, get_enum("none")), weight, reduction, True)
 
 
 def mse_loss(
@@ -147,3 +155,111 @@ def binary_cross_entropy_with_logits(
     _check_same_shape("binary_cross_entropy_with_logits", "target", target, input)
     code = get_enum(resolve(size_average, reduce, reduction))
     return _ops.binary_cross_entropy_with_logits(input, target, weight, pos_weight, code)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Half the squared difference up to `delta`, and linear beyond. `weight` scales each term."""
+    _warn_if_broadcast("huber_loss", input, target)
+    code = get_enum(reduction)
+    if weight is None:
+        return _ops.huber_loss(input, target, code, delta)
+    _check_same_shape("huber_loss", "weight", weight, input)
+    losses = _ops.huber_loss(input, target, get_enum("none"), delta)
+    return _C._weigh_losses(losses, weight, code, False)
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """The Kullback-Leibler divergence of log-probabilities from `target`.
+
+    The reduction "batchmean" gives the mean divergence of the samples.
+    """
+    chosen = resolve(size_average, reduce, reduction)
+    if chosen == "batchmean":
+        return _C._kl_div_per_sample(input, target, bool(log_target))
+    if chosen == "mean" and size_average is None and reduce is None:
+        _warn("kl_div: reduction 'mean' averages over elements; the divergence is 'batchmean'")
+    return _ops.kl_div(input, target, get_enum(chosen), log_target=log_target)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negated log-likelihood of counts, given rates or their logarithms."""
+    code = get_enum(resolve(size_average, reduce, reduction))
+    return _ops.poisson_nll_loss(input, target, log_input, full, eps, code)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negated log-likelihood of `target`, given means and variances of at least `eps`."""
+    if isinstance(var, int | float):
+        var = input.new_full((), var)
+    return _ops.gaussian_nll_loss(input, target, var, full, eps, get_enum(reduction))
+
+
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The logistic loss of labels 1 and -1."""
+    return _ops.soft_margin_loss(input, target, get_enum(resolve(size_average, reduce, reduction)))
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The logistic loss of labels 1 and 0, averaged over the classes along the last dim."""
+    code = get_enum(resolve(size_average, reduce, reduction))
+    return _ops.multilabel_soft_margin_loss(input, target, weight, code)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """The negated log-probability of each target sequence, over all its alignments with the frames.
+
+    `log_probs` is (T, N, C) or (T, C), and comes from a `log_softmax`. `targets` holds padded rows,
+    or all the sequences end to end. The mean first divides each loss by its target's length.
+    """
+    lengths: tuple[Any, Any] = input_lengths, target_lengths
+    return _ops.ctc_loss(log_probs, targets, *lengths, blank, get_enum(reduction), zero_infinity)

@@ -27,14 +27,17 @@ __all__ = [
     "LogSoftmax",
     "Mish",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softmax2d",
     "Softmin",
     "Softplus",
     "Softshrink",
+    "Softsign",
     "Tanh",
     "Tanhshrink",
     "Threshold",
@@ -116,6 +119,20 @@ class LeakyReLU(_InPlaceActivation):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class RReLU(_InPlaceActivation):
+    """`LeakyReLU` with a random slope for each element in training, and else the middle one."""
+
+    __constants__ = ("lower", "upper")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower = lower
+        self.upper = upper
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
 
 
 class ELU(_InPlaceActivation):
@@ -213,6 +230,13 @@ class Tanhshrink(_Activation):
         return F.tanhshrink(input)
 
 
+class Softsign(_Activation):
+    """`x / (1 + abs(x))`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
+
+
 class GELU(_Activation):
     """x times the normal distribution function at x, exactly or by the "tanh" approximation."""
 
@@ -293,6 +317,15 @@ class Softmax(_Activation):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
+
+
+class Softmax2d(_Activation):
+    """`Softmax` over the channels of an image, or of a batch of them."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() not in (3, 4):
+            raise ValueError(f"Softmax2d: expected 3D or 4D input, got shape {list(input.shape)}")
+        return F.softmax(input, -3)
 
 
 class LogSoftmax(_Activation):

@@ -15,11 +15,8 @@ from .module import Module
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
-class _BatchNorm(Module):
-    """Standardises each channel over the batch, and keeps running statistics for eval mode.
-
-    A `momentum` of None makes those statistics the plain mean over all batches.
-    """
+class _NormBase(Module):
+    """The parameters and running statistics, per channel, of batch and instance norms."""
 
     _version = 2
     _input_dims: tuple[int, ...] = ()
@@ -79,22 +76,6 @@ class _BatchNorm(Module):
                 f"{self._get_name()}: expected {expected} input, got shape {list(input.shape)}"
             )
 
-    def forward(self, input: Tensor) -> Tensor:
-        self._check_input_dim(input)
-        mean, var, momentum = self.running_mean, self.running_var, self.momentum
-        counter = self.num_batches_tracked if self.training and self.track_running_stats else None
-        if self.training and not self.track_running_stats:
-            mean = var = None
-        if momentum is None:
-            momentum = 0.0 if counter is None else 1 / (int(counter) + 1)
-        from_batch = self.training or (mean is None and var is None)
-        output = F.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
-        )
-        if counter is not None:
-            counter.add_(1)
-        return output
-
     def _load_from_state_dict(
         self,
         state_dict: dict[str, Any],
@@ -112,6 +93,29 @@ class _BatchNorm(Module):
         shown = [str(self.num_features), *self._settings("eps", "momentum", "affine")]
         shown += [f"bias={self.bias is not None}", *self._settings("track_running_stats")]
         return ", ".join(shown)
+
+
+class _BatchNorm(_NormBase):
+    """Standardises each channel over the batch, and keeps running statistics for eval mode.
+
+    A `momentum` of None makes those statistics the plain mean over all batches.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, var, momentum = self.running_mean, self.running_var, self.momentum
+        counter = self.num_batches_tracked if self.training and self.track_running_stats else None
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        if momentum is None:
+            momentum = 0.0 if counter is None else 1 / (int(counter) + 1)
+        from_batch = self.training or (mean is None and var is None)
+        output = F.batch_norm(
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+        )
+        if counter is not None:
+            counter.add_(1)
+        return output
 
 
 class BatchNorm1d(_BatchNorm):

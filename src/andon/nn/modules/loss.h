@@ -41,7 +41,41 @@ ANDON_LOSS_MODULE(NLLLoss, nll_loss);
 ANDON_LOSS_MODULE(CrossEntropyLoss, cross_entropy);
 ANDON_LOSS_MODULE(BCELoss, binary_cross_entropy);
 ANDON_LOSS_MODULE(BCEWithLogitsLoss, binary_cross_entropy_with_logits);
+ANDON_LOSS_MODULE(HuberLoss, huber_loss);
+ANDON_LOSS_MODULE(PoissonNLLLoss, poisson_nll_loss);
+ANDON_LOSS_MODULE(SoftMarginLoss, soft_margin_loss);
+ANDON_LOSS_MODULE(MultiLabelSoftMarginLoss, multilabel_soft_margin_loss);
+ANDON_LOSS_MODULE(HingeEmbeddingLoss, hinge_embedding_loss);
+ANDON_LOSS_MODULE(MultiMarginLoss, multi_margin_loss);
+ANDON_LOSS_MODULE(MultiLabelMarginLoss, multilabel_margin_loss);
+ANDON_LOSS_MODULE(KLDivLoss, kl_div);
 
+// These take (input, target, var), (input1, input2, target) or (anchor, positive, negative).
+#define ANDON_TERNARY_LOSS_MODULE(Name, function)                                    \
+  struct ANDON_API Name##Impl : LossModule<Name##Impl, Name##Options> {              \
+    using LossModule::LossModule;                                                    \
+    Tensor forward(const Tensor& first, const Tensor& second, const Tensor& third) { \
+      return functional::function(first, second, third, options);                    \
+    }                                                                                \
+  };                                                                                 \
+  ANDON_MODULE(Name)
+
+ANDON_TERNARY_LOSS_MODULE(GaussianNLLLoss, gaussian_nll_loss);
+ANDON_TERNARY_LOSS_MODULE(MarginRankingLoss, margin_ranking_loss);
+ANDON_TERNARY_LOSS_MODULE(CosineEmbeddingLoss, cosine_embedding_loss);
+ANDON_TERNARY_LOSS_MODULE(TripletMarginLoss, triplet_margin_loss);
+ANDON_TERNARY_LOSS_MODULE(TripletMarginWithDistanceLoss, triplet_margin_with_distance_loss);
+
+struct ANDON_API CTCLossImpl : LossModule<CTCLossImpl, CTCLossOptions> {
+  using LossModule::LossModule;
+  Tensor forward(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                 const Tensor& target_lengths) {
+    return functional::ctc_loss(log_probs, targets, input_lengths, target_lengths, options);
+  }
+};
+ANDON_MODULE(CTCLoss);
+
+#undef ANDON_TERNARY_LOSS_MODULE
 #undef ANDON_LOSS_MODULE
 
 }  // namespace andon::nn

@@ -44,6 +44,13 @@ ANDON_STATELESS_MODULE(Hardsigmoid, NoOptions, hardsigmoid(input));
 ANDON_STATELESS_MODULE(Hardswish, NoOptions, hardswish(input));
 ANDON_STATELESS_MODULE(LogSigmoid, NoOptions, log_sigmoid(input));
 ANDON_STATELESS_MODULE(Tanhshrink, NoOptions, tanhshrink(input));
+ANDON_STATELESS_MODULE(Softsign, NoOptions, softsign(input));
+ANDON_STATELESS_MODULE(RReLU, RReLUOptions,
+                       functional::rrelu(input, functional::RReLUFuncOptions()
+                                                    .lower(options.lower())
+                                                    .upper(options.upper())
+                                                    .training(is_training())
+                                                    .inplace(options.inplace())));
 ANDON_FUNCTION_MODULE(ReLU, relu);
 ANDON_FUNCTION_MODULE(ReLU6, relu6);
 ANDON_FUNCTION_MODULE(SELU, selu);
@@ -60,6 +67,29 @@ ANDON_FUNCTION_MODULE(Softshrink, softshrink);
 ANDON_FUNCTION_MODULE(Softmax, softmax);
 ANDON_FUNCTION_MODULE(LogSoftmax, log_softmax);
 ANDON_FUNCTION_MODULE(Softmin, softmin);
+ANDON_FUNCTION_MODULE(LocalResponseNorm, local_response_norm);
+
+/// `Softmax` over the channels of an image, or of a batch of them.
+struct ANDON_API Softmax2dImpl : OptionsModule<Softmax2dImpl, NoOptions> {
+  Tensor forward(const Tensor& input) {
+    ANDON_CHECK_VALUE(input.dim() == 3 || input.dim() == 4,
+                      "Softmax2d: expected 3D or 4D input, got shape {}", input.sizes());
+    return input.softmax(-3);
+  }
+};
+ANDON_MODULE(Softmax2d);
+
+#define ANDON_DISTANCE_MODULE(Name, function)                              \
+  struct ANDON_API Name##Impl : OptionsModule<Name##Impl, Name##Options> { \
+    using OptionsModule::OptionsModule;                                    \
+    Tensor forward(const Tensor& x1, const Tensor& x2) {                   \
+      return functional::function(x1, x2, options);                        \
+    }                                                                      \
+  };                                                                       \
+  ANDON_MODULE(Name)
+
+ANDON_DISTANCE_MODULE(CosineSimilarity, cosine_similarity);
+ANDON_DISTANCE_MODULE(PairwiseDistance, pairwise_distance);
 
 ANDON_FUNCTION_MODULE(MaxPool1d, max_pool1d);
 ANDON_FUNCTION_MODULE(AvgPool1d, avg_pool1d);
@@ -70,16 +100,21 @@ ANDON_FUNCTION_MODULE(AvgPool2d, avg_pool2d);
 ANDON_FUNCTION_MODULE(AdaptiveAvgPool2d, adaptive_avg_pool2d);
 ANDON_FUNCTION_MODULE(AdaptiveMaxPool2d, adaptive_max_pool2d);
 
-#define ANDON_DROPOUT_MODULE(Name, function)                                          \
-  ANDON_STATELESS_MODULE(Name, DropoutOptions,                                        \
-                         functional::function(input, functional::DropoutFuncOptions() \
-                                                         .p(options.p())              \
-                                                         .training(is_training())     \
+#define ANDON_DROPOUT_MODULE(Name, function)                                         \
+  ANDON_STATELESS_MODULE(Name, DropoutOptions,                                       \
+                         functional::function(input, functional::Name##FuncOptions() \
+                                                         .p(options.p())             \
+                                                         .training(is_training())    \
                                                          .inplace(options.inplace())))
 
 ANDON_DROPOUT_MODULE(Dropout, dropout);
+ANDON_DROPOUT_MODULE(Dropout1d, dropout1d);
 ANDON_DROPOUT_MODULE(Dropout2d, dropout2d);
+ANDON_DROPOUT_MODULE(Dropout3d, dropout3d);
+ANDON_DROPOUT_MODULE(AlphaDropout, alpha_dropout);
+ANDON_DROPOUT_MODULE(FeatureAlphaDropout, feature_alpha_dropout);
 
+#undef ANDON_DISTANCE_MODULE
 #undef ANDON_DROPOUT_MODULE
 #undef ANDON_FUNCTION_MODULE
 #undef ANDON_STATELESS_MODULE
