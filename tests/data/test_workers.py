@@ -131,9 +131,13 @@ class Wrapped:
         self.array = array
 
 
-def test_kept_batches_hold_no_files():
+@pytest.mark.parametrize("has_memfd", [True, False])
+def test_kept_batches_hold_no_files(has_memfd, monkeypatch):
+    if not has_memfd:
+        monkeypatch.setattr("andon.multiprocessing._channel._libc", None)
     epoch = iter(loader_of(lambda index: andon.full((10_000,), index), 100))
     kept = [next(epoch) for _ in range(20)]
+    assert ("memfd:andon" in Path("/proc/self/maps").read_text()) == has_memfd
     files = len(os.listdir("/proc/self/fd"))
     kept += [next(epoch) for _ in range(80)]
     assert len(os.listdir("/proc/self/fd")) <= files + 2
@@ -283,11 +287,18 @@ import torch
 import torch.multiprocessing as mp
 from torch.utils.data import DataLoader, TensorDataset
 
+def is_in_shared_memory(tensor):
+    spans = [line.split()[0].split("-") for line in open("/proc/self/maps") if "memfd:andon" in line]
+    return any(int(start, 16) <= tensor.data_ptr() < int(end, 16) for start, end in spans)
+
 class Rows(TensorDataset):
     def __getitem__(self, index):
         with self.count.get_lock():
             self.count.value += 1
         assert torch.__name__ == "andon" and torch.get_num_threads() == 1
+        assert sys.argv[1] == "fork" or is_in_shared_memory(self.tensors[0])
+        assert self.visits.item() == index % 3 + index // 6 * 3 and self.nothing.numel() == 0
+        self.visits += 1
         # Worker 1 sleeps with the GIL held.
         (time if index < 3 else ctypes.PyDLL(None)).sleep(self.delay)
         return super().__getitem__(index)
@@ -296,6 +307,7 @@ if __name__ == "__main__":
     context = mp.get_context(sys.argv[1])
     rows = Rows(torch.rand(10, 5000))
     rows.count, rows.delay = context.Value("i"), 0
+    rows.visits, rows.nothing = torch.zeros(()), torch.zeros(0)
     loader = DataLoader(rows, 3, num_workers=2, multiprocessing_context=context)
     assert torch.equal(torch.cat([batch for batch, in loader]), rows.tensors[0])
     assert rows.count.value == 10

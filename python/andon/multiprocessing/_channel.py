@@ -7,13 +7,15 @@ again, so that a steady stream of packets takes no page fault.
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import mmap
 import os
 import socket
 import struct
+import sys
 import weakref
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
 from ._packet import Packet
 
@@ -21,17 +23,46 @@ from ._packet import Packet
 _LARGEST_INLINE = 16 * 1024
 # How many packets the sender has read; a block's number; the size of a new block or inline packet.
 _HEADER = struct.Struct("qqq")
-_INLINE, _THROWAWAY = -1, -2
+_INLINE, _PARCEL = -1, -2
 # A program may have made SIGPIPE fatal.
 _SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
+_MFD_CLOEXEC = 1
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def _anonymous_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("andon"), "r+b", buffering=0)
+    # Not `os.memfd_create`, which Pythons that were built for old systems lack, as conda's does.
+    if _libc is not None and hasattr(_libc, "memfd_create"):
+        descriptor = _libc.memfd_create(b"andon", _MFD_CLOEXEC)
+        if descriptor >= 0:
+            return open(descriptor, "r+b", buffering=0)
     import tempfile
 
     return tempfile.TemporaryFile(buffering=0)
+
+
+def _write_to_new_memory(packet: Packet, file: IO[bytes], size: int) -> mmap.mmap:
+    file.truncate(size)
+    memory = mmap.mmap(file.fileno(), size)
+    packet.write(memoryview(memory))
+    return memory
+
+
+class Parcel:
+    """A packet that is written once for any number of receivers.
+
+    Their tensors lie in its memory, and each process copies only the pages that it writes to.
+    """
+
+    def __init__(self, packet: Packet) -> None:
+        self.file, self.size = _anonymous_file(), packet.nbytes()
+        _write_to_new_memory(packet, self.file, self.size).close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.file.close()
 
 
 class _Block(NamedTuple):
@@ -54,8 +85,7 @@ class Channel:
         self._peer_blocks: dict[int, mmap.mmap] = {}
         _open_channels.add(self)
 
-    def send(self, packet: Packet, keeps_memory: bool = True) -> None:
-        """`keeps_memory` is for packets of a size that will come again."""
+    def send(self, packet: Packet) -> None:
         size = packet.nbytes()
         if size <= _LARGEST_INLINE:
             message = bytearray(_HEADER.size + size)
@@ -63,8 +93,16 @@ class Channel:
             packet.write(memoryview(message)[_HEADER.size :])
             self.socket.sendall(message, _SEND_FLAGS)
         else:
-            self._send_in_block(packet, size, self._free_block() if keeps_memory else _THROWAWAY)
+            self._send_in_block(packet, size, self._free_block())
         self._sent += 1
+
+    def send_parcel(self, parcel: Parcel) -> None:
+        self._send_file(parcel.file, _PARCEL, parcel.size)
+        self._sent += 1
+
+    def _send_file(self, file: IO[bytes], number: int, size: int) -> None:
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file.fileno()))
+        self.socket.sendmsg([_HEADER.pack(self._received, number, size)], [rights], _SEND_FLAGS)
 
     def _free_block(self) -> int:
         blocks = self._own_blocks
@@ -80,27 +118,24 @@ class Channel:
         else:
             with _anonymous_file() as file:
                 # Room for batches of varying size. A page costs nothing until it is written.
-                file.truncate(2 * size)
-                memory = mmap.mmap(file.fileno(), 2 * size)
-                packet.write(memoryview(memory))
-                header = _HEADER.pack(self._received, number, len(memory))
-                rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file.fileno()))
-                self.socket.sendmsg([header], [rights], _SEND_FLAGS)
-        if number != _THROWAWAY:
-            self._own_blocks[number] = _Block(memory, self._sent + 1)
+                memory = _write_to_new_memory(packet, file, 2 * size)
+                self._send_file(file, number, len(memory))
+        self._own_blocks[number] = _Block(memory, self._sent + 1)
 
     def receive(self) -> Packet:
         start, descriptors, _, _ = socket.recv_fds(self.socket, _HEADER.size, 1)
         header = start + self._read(_HEADER.size - len(start))
         self._received_by_peer, number, size = _HEADER.unpack(header)
         if number == _INLINE:
-            memory = memoryview(self._read(size))
+            packet = Packet.read(memoryview(self._read(size)))
+        elif number == _PARCEL:
+            packet = Packet.read(
+                memoryview(_map(descriptors, size, mmap.ACCESS_COPY)), in_place=True
+            )
         else:
-            block = _map_block(descriptors, size) if size else self._peer_blocks[number]
-            if number != _THROWAWAY:
-                self._peer_blocks[number] = block
-            memory = memoryview(block)
-        packet = Packet.read(memory)
+            if size:
+                self._peer_blocks[number] = _map(descriptors, size, mmap.ACCESS_READ)
+            packet = Packet.read(memoryview(self._peer_blocks[number]))
         self._received += 1
         return packet
 
@@ -117,11 +152,11 @@ class Channel:
         self._own_blocks, self._peer_blocks = {}, {}
 
 
-def _map_block(descriptors: list[int], size: int) -> mmap.mmap:
+def _map(descriptors: list[int], size: int, access: int) -> mmap.mmap:
     if not descriptors:
         raise OSError(errno.EMFILE, "multiprocessing: too many open files to receive shared memory")
     with open(descriptors[0], "rb", buffering=0) as file:
-        return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+        return mmap.mmap(file.fileno(), size, access=access)
 
 
 _open_channels: weakref.WeakSet[Channel] = weakref.WeakSet()

@@ -38,7 +38,7 @@ class _Pickler(ForkingPickler):
         buffers = packet.buffers
         super().__init__(file, 5, True, lambda buffer: buffers.append(buffer.raw()))
         self._storages = packet.storages
-        self._numbers: dict[int, int] = {}
+        self._numbers = {_C._storage_id(each): n for n, each in enumerate(packet.storages)}
         self._trims_views = trims_views
 
     def reducer_override(self, obj: Any) -> Any:
@@ -55,15 +55,18 @@ class _Pickler(ForkingPickler):
 class Packet:
     """A pickled object. The pickle is the last buffer; the others hold NumPy arrays and the like."""
 
-    def __init__(self) -> None:
+    def __init__(self, storages: Sequence[Tensor] = ()) -> None:
         #: Each as a vector of bytes.
-        self.storages: list[Tensor] = []
+        self.storages = list(storages)
         self.buffers: list[Any] = []
 
     @classmethod
-    def pack(cls, obj: object, trims_views: bool = True) -> Packet:
-        """Without `trims_views`, all tensors that share memory still do when unpacked."""
-        packet, file = cls(), io.BytesIO()
+    def pack(cls, obj: object, trims_views: bool = True, known: Sequence[Tensor] = ()) -> Packet:
+        """Without `trims_views`, all tensors that share memory still do when unpacked.
+
+        The packet's storages start with those that are `known`.
+        """
+        packet, file = cls(known), io.BytesIO()
         _Pickler(file, packet, trims_views).dump(obj)
         packet.buffers.append(file.getbuffer())
         return packet
@@ -90,12 +93,18 @@ class Packet:
             memory[next(spans)] = buffer
 
     @classmethod
-    def read(cls, memory: memoryview) -> Packet:
-        """Copies out what `write` put there, so that the memory can be used again."""
+    def read(cls, memory: memoryview, in_place: bool = False) -> Packet:
+        """Copies out what `write` put there, but for the storages if they are to stay `in_place`."""
         packet = cls()
         _, storage_count = struct.unpack_from("2Q", memory)
         parts = [memory[span] for span in _spans(memory)]
-        packet.storages += map(_C._storage_from_bytes, parts[:storage_count])
+        for part in parts[:storage_count]:
+            stays = in_place and len(part) > 0
+            packet.storages.append(
+                _C._from_buffer("multiprocessing", part, False)
+                if stays
+                else _C._storage_from_bytes(part)
+            )
         packet.buffers += map(bytearray, parts[storage_count:])
         return packet
 

@@ -11,7 +11,8 @@ from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
-from andon.multiprocessing._channel import Channel
+from andon import Tensor
+from andon.multiprocessing._channel import Channel, Parcel
 from andon.multiprocessing._packet import Packet
 
 from . import randomness, worker
@@ -27,19 +28,32 @@ class _Member(NamedTuple):
     lifeline: Channel
 
 
-class _PackedAside:
-    """Stands for a job among a new process's arguments, and leaves it to be sent afterwards.
+class _Courier(contextlib.ExitStack):
+    """Takes jobs to workers that are not forked, with one copy of the dataset's tensors for all.
 
     Locks and queues can be pickled only while a process starts. But a large argument blocks `start`
-    until the child has imported the program, and for ever if the child dies first.
+    until the child has imported the program, and for ever if the child dies first. So the courier
+    goes among the arguments, packs the job when it is pickled there, and delivers it afterwards.
     """
 
-    def __init__(self, job: worker.Job) -> None:
-        self._job = job
+    job: worker.Job
+    _storages: Sequence[Tensor] = ()
+    _common: Parcel | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self.packet = Packet.pack(self._job, trims_views=False)
+        self._packet = Packet.pack(self.job, trims_views=False, known=self._storages)
         return _nothing, ()
+
+    def deliver(self, channel: Channel) -> None:
+        packet = self._packet
+        if self._common is None:
+            self._storages = tuple(packet.storages)
+            self._common = self.enter_context(Parcel(Packet(self._storages)))
+        del packet.storages[: len(self._storages)]
+        # That the worker has died is for `Pool.wait` to say.
+        with Parcel(packet) as own, contextlib.suppress(ConnectionError):
+            channel.send_parcel(self._common)
+            channel.send_parcel(own)
 
 
 def _nothing() -> None:
@@ -91,25 +105,26 @@ class Pool:
         self._finalizer = Finalize(self, _stop, (self._members, self._impatient), exitpriority=10)
         # Once here, instead of in each forked worker of each epoch.
         randomness.numpy_random()
-        with self.aborting_on_failure():
+        with self.aborting_on_failure(), _Courier() as courier:
             for job in jobs:
-                self._start(context, job)
+                if context.get_start_method() == "fork":
+                    self._start(context, job.id, job)
+                else:
+                    courier.job = job
+                    courier.deliver(self._start(context, job.id, courier))
 
-    def _start(self, context: Any, job: worker.Job) -> None:
+    def _start(self, context: Any, number: int, job: worker.Job | _Courier) -> Channel:
         (channel, end), (lifeline, lifeline_end) = _link(), _link()
-        aside = None if context.get_start_method() == "fork" else _PackedAside(job)
         process = context.Process(
             target=worker.run,
-            args=(end, lifeline_end, aside or job),
-            name=f"DataLoader worker {job.id}",
+            args=(end, lifeline_end, job),
+            name=f"DataLoader worker {number}",
             daemon=True,
         )
         with end, lifeline_end:
             process.start()
         self._members.append(_Member(process, channel, lifeline))
-        if aside:
-            with contextlib.suppress(ConnectionError):
-                channel.send(aside.packet, keeps_memory=False)
+        return channel
 
     @property
     def is_open(self) -> bool:

@@ -180,7 +180,7 @@ def _die_with(lifeline: socket) -> None:
 
 
 def run(end: socket, lifeline: socket, job: Job | None) -> None:
-    """A worker's whole life. Without a `job`, that is the first packet."""
+    """A worker's whole life. Without a `job`, the first two packets bring it."""
     from andon.multiprocessing._channel import Channel
     from andon.multiprocessing._packet import Packet
 
@@ -192,6 +192,14 @@ def run(end: socket, lifeline: socket, job: Job | None) -> None:
     channel = Channel(end)
     orders: SimpleQueue[Any] = SimpleQueue()
     stopping = threading.Event()
+    if job is None:
+        try:
+            common, own = channel.receive(), channel.receive()
+        except ConnectionError:
+            return
+        own.storages[:0] = common.storages
+        orders.put(own)
+        del common, own
     threading.Thread(target=_listen, args=(channel, orders, stopping), daemon=True).start()
 
     def send(reply: Reply) -> None:
