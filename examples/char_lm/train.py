@@ -92,7 +92,11 @@ def as_streams(codes: Tensor, batch: int) -> Tensor:
 def window_losses(model: CharModel, streams: Tensor, window: int) -> Iterator[Tensor]:
     """Reads the streams once. The state carries over from window to window, but no gradient."""
     state = None
-    for inputs, targets in zip(streams[:-1].split(window), streams[1:].split(window), strict=True):
+    windows = zip(streams[:-1].split(window), streams[1:].split(window), strict=True)
+    for index, (inputs, targets) in enumerate(windows):
+        # A sample starts from no state, so the model has to meet that now and then.
+        if model.training and index % 8 == 0:
+            state = None
         logits, (h, c) = model(inputs, state)
         state = h.detach(), c.detach()
         yield F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")

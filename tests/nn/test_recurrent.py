@@ -1,6 +1,7 @@
 """What the table of layers does not show of the recurrent ones, and `nn.utils.rnn`."""
 
 import copy
+import importlib
 import io
 import pickle
 
@@ -58,14 +59,30 @@ def test_a_sequence_has_the_same_bits_alone_packed_and_step_by_step(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_wide_layers_have_the_gradients_of_their_form_in_ops(kind):
-    """A recorded backward pass takes that form. These sizes need several chains and bands."""
+@pytest.mark.parametrize(
+    ("features", "hidden", "batch_sizes"),
+    [(3, 259, [7, 6, 6]), (530, 5, [270, 140, 100, 30]), (1, 16, [12, 12]), (16, 1, [3, 1])],
+)
+def test_fused_gradients_are_those_of_the_form_in_ops(kind, features, hidden, batch_sizes):
+    """A recorded backward pass takes that form. The sizes cross the edges of the kernels' blocks."""
     andon.manual_seed(0)
-    layer = getattr(nn, kind)(3, 259, bidirectional=True, dtype=andon.float64)
-    loss = layer(andon.randn(2, 135, 3, dtype=andon.float64))[0].square().sum()
+    layer = getattr(nn, kind)(features, hidden, bidirectional=True, dtype=andon.float64)
+    x = andon.randn(sum(batch_sizes), features, dtype=andon.float64, requires_grad=True)
+    output, _ = layer(nn.utils.rnn.PackedSequence(x, andon.tensor(batch_sizes)))
+    loss, leaves = output.data.square().sum(), [x, *layer.parameters()]
+    recorded = andon.autograd.grad(loss, leaves, create_graph=True)
+    andon.testing.assert_close(andon.autograd.grad(loss, leaves), recorded)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_weight_has_one_gradient_whichever_others_are_frozen(kind):
+    layer, x = getattr(nn, kind)(2, 3), andon.randn(4, 2, 2)
     parameters = list(layer.parameters())
-    recorded = andon.autograd.grad(loss, parameters, create_graph=True)
-    andon.testing.assert_close(andon.autograd.grad(loss, parameters), recorded)
+    together = andon.autograd.grad(layer(x)[0].sum(), parameters)
+    for parameter, expected in zip(parameters, together, strict=True):
+        layer.requires_grad_(False)
+        parameter.requires_grad_()
+        assert andon.equal(andon.autograd.grad(layer(x)[0].sum(), parameter)[0], expected)
 
 
 def test_second_derivatives_through_a_cell_that_feeds_itself(lib):
@@ -121,6 +138,34 @@ def test_replaced_weights_are_used(lib):
     assert raw.grad.item() == 4
     layer._flat_weights = [lib.full((1, 1), 5.0), layer.weight_hh_l0]
     assert layer(x)[0].item() == 5
+
+
+def test_a_subclass_may_call_the_op_itself(lib):
+    layer, x, h = lib.nn.GRU(2, 3), lib.ones(4, 1, 2), lib.ones(1, 1, 3)
+    layer.check_forward_args(x, h, None)
+    functions = importlib.import_module(f"{lib.__name__}._VF")
+    output, _ = functions.gru(x, h, layer._flat_weights, True, 1, 0.0, True, False, False)
+    assert lib.equal(output, layer(x, h)[0])
+
+
+def test_weight_norm_trains_a_recurrent_weight(lib):
+    lib.manual_seed(0)
+    layer, x = lib.nn.GRU(2, 3), lib.randn(4, 2)
+    before = layer(x)[0]
+    lib.nn.utils.parametrizations.weight_norm(layer, "weight_hh_l0")
+    lib.testing.assert_close(layer(x)[0], before)
+    for _ in range(2):
+        layer(x)[0].sum().backward()
+    assert [p.grad.any().item() for p in layer.parameters()] == [True] * 5
+
+
+def test_autocast_lowers_an_rnn_but_not_a_gru(lib):
+    x, project = lib.ones(4, 2, 3), lib.nn.Linear(3, 3)
+    with lib.autocast("cpu"):
+        outputs = [lib.nn.RNN(3, 5)(project(x))[0], lib.nn.GRU(3, 5)(x)[0]]
+    assert [y.dtype for y in outputs] == [lib.bfloat16, lib.float32]
+    sum(y.sum() for y in outputs).backward()
+    assert project.weight.grad.dtype == lib.float32
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])

@@ -1,5 +1,4 @@
-// The loops over time of recurrent layers. What does not depend on the step before, such as the
-// products with the input and the gradients of the weights, is left to the caller.
+// The loops over time of recurrent layers.
 #pragma once
 
 #include <cstdint>
@@ -47,24 +46,32 @@ struct RnnResults {
   void* c;
 };
 
+/// What the caller multiplied to start `gates`, with `features` columns each.
+struct RnnInput {
+  const void* input;
+  const void* w_ih;
+  int64_t features;
+};
+
 struct RnnGradients {
   /// Given, or null for zeros.
   const void* output;
   /// Of the last state on entry, of the first on return.
   void* h;
   void* c;
-  /// Of the products with `w_ih` and with `w_hh`. They are one matrix, except in a GRU.
-  void* input_product;
-  void* state_product;
-  /// With `w_hr`: the gradient of the product with it, and that product's other factor.
-  void* projected;
-  void* unprojected;
+  /// Each is written unless it is null.
+  void* input;
+  void* w_ih;
+  void* w_hh;
+  void* b_ih;
+  void* b_hh;
+  void* w_hr;
 };
 
 struct RnnKernels {
   /// Only a GRU takes `b_hh`, which may be null; other cells have it in `gates` already.
   void (*forward)(const Recurrence& layer, const void* b_hh, const RnnResults& results);
-  void (*backward)(const Recurrence& layer, const RnnGradients& gradients);
+  void (*backward)(const Recurrence& layer, const RnnInput& input, const RnnGradients& gradients);
 };
 
 }  // namespace andon

@@ -1,7 +1,4 @@
-// One direction of one recurrent layer as one node of the graph. The kernels step through time;
-// every product that does not wait for the step before is made here, for all steps at once.
-#include <algorithm>
-
+// One direction of one recurrent layer as one node of the graph.
 #include "andon/autograd/engine.h"
 #include "andon/generated/join.h"
 #include "andon/generated/matmul.h"
@@ -19,6 +16,15 @@ namespace {
 enum Operand : uint8_t { kInput, kH0, kC0, kWih, kWhh, kBih, kBhh, kWhr, kOperands };
 using Gradients = std::array<Tensor, kOperands>;
 using Wanted = std::array<bool, kOperands>;
+
+std::array<Tensor*, kOperands> operands_of(RnnLayer& layer) {
+  return {&layer.input, &layer.h0,   &layer.c0,   &layer.w_ih,
+          &layer.w_hh,  &layer.b_ih, &layer.b_hh, &layer.w_hr};
+}
+
+void* elements_or_null(const Tensor& tensor) {
+  return tensor.defined() && tensor.numel() > 0 ? tensor.data_ptr() : nullptr;
+}
 
 RnnCell cell_of(const RnnLayer& layer) { return static_cast<RnnCell>(layer.cell); }
 int64_t hidden_of(const RnnLayer& layer) { return layer.w_hh.size(0) / gate_count(cell_of(layer)); }
@@ -38,7 +44,7 @@ struct KernelOperands {
                    data_or_null(w_hr),
                    trace.gates.data_ptr(),
                    trace.previous.data_ptr(),
-                   trace.memory.numel() > 0 ? trace.memory.data_ptr() : nullptr} {}
+                   elements_or_null(trace.memory)} {}
 
   Tensor w_hh;
   Tensor w_hr;
@@ -51,31 +57,31 @@ Tensor working_copy(const Tensor& source, const Tensor& model) {
   return source.defined() ? source.clone(MemoryFormat::Contiguous) : model.new_zeros(model.sizes());
 }
 
-Gradients fused_gradients(TensorList grads, const RnnLayer& layer, const RnnTrace& trace,
-                          Wanted wanted) {
-  const Tensor output = contiguous_in(grads[0], layer.input.dtype());
-  const Tensor input_product = allocate_like(trace.gates);
-  const bool is_gru = cell_of(layer) == RnnCell::Gru;
-  const Tensor state_product = is_gru ? allocate_like(trace.gates) : input_product;
-  const Tensor projected = layer.w_hr.defined() ? allocate_like(trace.previous) : Tensor();
-  const Tensor unprojected = layer.w_hr.defined() ? allocate_like(trace.memory) : Tensor();
-
+Gradients fused_gradients(TensorList grads, RnnLayer layer, const RnnTrace& trace, Wanted wanted) {
+  const bool is_empty = trace.gates.numel() == 0;
+  // Except in a GRU, the two biases have one gradient.
+  const bool copies_bias = wanted[kBih] && wanted[kBhh] && cell_of(layer) != RnnCell::Gru;
+  if (copies_bias) wanted[kBhh] = false;
   Gradients out;
+  for (const Operand i : {kInput, kWih, kWhh, kBih, kBhh, kWhr}) {
+    if (!wanted[i]) continue;
+    const Tensor& model = *operands_of(layer)[i];
+    out[i] = allocate("_rnn_layer", model.sizes(), model.dtype(), model.device());
+    if (is_empty) out[i].zero_();
+  }
   out[kH0] = working_copy(grads[1], layer.h0);
   out[kC0] = working_copy(grads[2], layer.c0);
-  if (input_product.numel() > 0) {
-    backend(layer.input)
-        .rnn->backward(KernelOperands(layer, trace).recurrence,
-                       {data_or_null(output), out[kH0].data_ptr(), data_or_null(out[kC0]),
-                        input_product.data_ptr(), state_product.data_ptr(), data_or_null(projected),
-                        data_or_null(unprojected)});
+  if (!is_empty) {
+    const Tensor output = contiguous_in(grads[0], layer.input.dtype());
+    const Tensor input = layer.input.contiguous();
+    const Tensor w_ih = layer.w_ih.contiguous();
+    const auto at = [&](Operand i) { return elements_or_null(out[i]); };
+    backend(input).rnn->backward(KernelOperands(layer, trace).recurrence,
+                                 {elements_or_null(input), elements_or_null(w_ih), input.size(1)},
+                                 {data_or_null(output), at(kH0), at(kC0), at(kInput), at(kWih),
+                                  at(kWhh), at(kBih), at(kBhh), at(kWhr)});
   }
-  if (wanted[kInput]) out[kInput] = input_product.mm(layer.w_ih);
-  if (wanted[kWih]) out[kWih] = input_product.t().mm(layer.input);
-  if (wanted[kWhh]) out[kWhh] = state_product.t().mm(trace.previous);
-  if (wanted[kWhr]) out[kWhr] = projected.t().mm(unprojected);
-  if (wanted[kBih]) out[kBih] = input_product.sum(0);
-  if (wanted[kBhh]) out[kBhh] = wanted[kBih] && !is_gru ? out[kBih].clone() : state_product.sum(0);
+  if (copies_bias) out[kBhh] = out[kBih].clone();
   return out;
 }
 
@@ -118,8 +124,7 @@ std::array<Tensor, 3> recorded_layer(const RnnLayer& layer) {
 /// For a backward pass that is itself recorded: runs the layer again as ops, and goes back through
 /// those.
 Gradients recorded_gradients(TensorList grads, RnnLayer layer, Wanted wanted) {
-  const std::array operands = {&layer.input, &layer.h0,   &layer.c0,   &layer.w_ih,
-                               &layer.w_hh,  &layer.b_ih, &layer.b_hh, &layer.w_hr};
+  const auto operands = operands_of(layer);
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < kOperands; ++i) {
     if (!wanted[i]) continue;

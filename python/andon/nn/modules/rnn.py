@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import andon
 from andon import Tensor
+from andon._autocast_state import is_autocast_enabled
 from andon.nn import init
 from andon.nn.parameter import Parameter
 from andon.nn.utils.rnn import PackedSequence
@@ -175,7 +176,7 @@ class RNNBase(Module):
 
     def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
         name, dtype = self._get_name(), self._flat_weights[0].dtype
-        if input.dtype != dtype and not andon.is_autocast_enabled(input.device.type):
+        if input.dtype != dtype and not is_autocast_enabled(input.device.type):
             raise ValueError(
                 f"{name}: the input must have the weights' dtype {dtype}, got {input.dtype}"
             )

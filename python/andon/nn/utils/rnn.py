@@ -58,7 +58,7 @@ class PackedSequence(_Fields):
         return self.data.is_pinned()
 
     def pin_memory(self) -> Self:
-        return self._with_data(self.data.pin_memory())
+        return self._with_data(self.data.pin_memory())  # type: ignore[attr-defined]
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Converts the data as `Tensor.to` does. `batch_sizes` stays on the CPU."""
@@ -116,7 +116,7 @@ def pack_padded_sequence(
     """Drops the padding of a batch. With `enforce_sorted`, the longest sequence must come first."""
     counts = andon.as_tensor(lengths).to(andon.int64)
     if enforce_sorted:
-        return PackedSequence(*andon._pack_padded_sequence(input, counts, batch_first))
+        return PackedSequence(*_C._ops._pack_padded_sequence(input, counts, batch_first))
     batch_dim = 0 if batch_first else 1
     if counts.shape != (input.size(batch_dim),):
         raise RuntimeError(
@@ -126,7 +126,7 @@ def pack_padded_sequence(
     counts, order = counts.sort(descending=True)
     order = order.to(input.device)
     input = input.index_select(batch_dim, order)
-    data, batch_sizes = andon._pack_padded_sequence(input, counts, batch_first)
+    data, batch_sizes = _C._ops._pack_padded_sequence(input, counts, batch_first)
     return PackedSequence(data, batch_sizes, order)
 
 
@@ -143,7 +143,7 @@ def pad_packed_sequence(
             f"pad_packed_sequence: total_length must be at least the longest sequence's {longest}, "
             f"got {total_length}"
         )
-    padded, lengths = andon._pad_packed_sequence(
+    padded, lengths = _C._ops._pad_packed_sequence(
         sequence.data, sequence.batch_sizes, batch_first, padding_value, total_length or longest
     )
     order = sequence.unsorted_indices

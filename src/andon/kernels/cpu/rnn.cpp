@@ -2,136 +2,14 @@
 // the division does not show in the result.
 #include "andon/kernels/rnn.h"
 
-#include <vector>
-
 #include "andon/kernels/backend.h"
 #include "andon/kernels/cpu/rnn_cells.h"
-#include "andon/kernels/cpu/rnn_weights.h"
+#include "andon/kernels/cpu/rnn_schedule.h"
 
 namespace andon::cpu {
 namespace {
 
-// Multiply-adds that repay handing them to another thread.
-constexpr int64_t kWorkPerThread = 1 << 18;
-// Weights up to this size stay in a core's second-level cache from step to step.
-constexpr int64_t kCachedBytes = 512 << 10;
-// With fewer units or sequences than these, a tile spends its time loading.
-constexpr int64_t kSliceUnits = 32;
-constexpr int64_t kBandSequences = 4;
-
-struct Step {
-  /// Its first row in the matrices over time.
-  int64_t row = 0;
-  int64_t sequences = 0;
-  /// The same for the step that follows in the layer's direction; no sequences after the last.
-  int64_t next_row = 0;
-  int64_t next_sequences = 0;
-};
-
-/// Part of a step, for some sequences and one slice of the units. It may read all that earlier
-/// stages have computed for those sequences.
-using Stage = FunctionRef<void(const Step& step, Interval sequences, int64_t slice)>;
-
-/// The steps of a layer, and their division among threads. Bands of sequences are independent, so
-/// with those alone no thread waits for another. Slices must meet after every stage, but each reads
-/// only its part of the weights, and they serve for a single sequence too.
-class Schedule {
- public:
-  explicit Schedule(const Recurrence& layer) : batch_(layer.batch_sizes[0]) {
-    for (const int64_t sequences : layer.batch_sizes) {
-      steps_.push_back({rows_, sequences});
-      rows_ += sequences;
-    }
-    if (layer.reverse) std::reverse(steps_.begin(), steps_.end());
-    for (size_t i = 1; i < steps_.size(); ++i) {
-      steps_[i - 1].next_row = steps_[i].row;
-      steps_[i - 1].next_sequences = steps_[i].sequences;
-    }
-    divide(layer);
-  }
-
-  const std::vector<Step>& steps() const { return steps_; }
-  int64_t batch() const { return batch_; }
-
-  template <class T>
-  StepWeights<T> prepare(Matrix<T> matrix, int64_t depth, int64_t gates, int64_t units) const {
-    return {matrix, depth, gates, units, slices_, steps_.size() <= 2 && batch_ <= kFewRows};
-  }
-
-  void run(bool backward, ArrayRef<Stage> stages) const {
-    const auto step_at = [&](size_t i) -> const Step& {
-      return steps_[backward ? steps_.size() - 1 - i : i];
-    };
-    if (slices_ > 1) {
-      for (size_t i = 0; i < steps_.size(); ++i) {
-        for (const Stage& stage : stages) run_together(step_at(i), stage);
-      }
-      return;
-    }
-    parallel_for(0, bands_, 1, [&](int64_t first, int64_t last) {
-      const Interval band = {band_edge(first), band_edge(last)};
-      for (size_t i = 0; i < steps_.size(); ++i) {
-        const Interval sequences = {band.first, std::min(band.last, step_at(i).sequences)};
-        if (sequences.size() <= 0) continue;
-        for (const Stage& stage : stages) stage(step_at(i), sequences, 0);
-      }
-    });
-  }
-
- private:
-  void divide(const Recurrence& layer) {
-    const int64_t gate_units = gate_count(layer.cell) * layer.hidden;
-    const auto threads_for = [&](int64_t rows) {
-      // A gate's function costs about as much as 32 multiply-adds.
-      const double work = static_cast<double>(rows) * static_cast<double>(gate_units) *
-                          static_cast<double>(layer.width + 32) / kWorkPerThread;
-      return static_cast<int64_t>(std::clamp<double>(work, 1, get_num_threads()));
-    };
-    // Loading the weights costs as much as two more rows.
-    const int64_t together = threads_for(batch_ + 2);
-    const int64_t bytes = gate_units * layer.width * (layer.dtype == kFloat32 ? 4 : 8);
-    if (bytes > kCachedBytes || batch_ < kBandSequences * together) {
-      for (int64_t count = 2; count <= std::min(together, layer.hidden / kSliceUnits); ++count) {
-        const int64_t bands = std::min(together / count, ceil_div(batch_, kBandSequences));
-        if (count * bands < slices_ * bands_) continue;
-        slices_ = count;
-        bands_ = bands;
-      }
-    }
-    if (slices_ == 1) bands_ = std::min(batch_, threads_for(rows_));
-  }
-
-  // The first sequence of a band. Bands have equally many rows, though sequences differ in length.
-  int64_t band_edge(int64_t band) const {
-    Interval range = {0, batch_};
-    while (range.size() > 0) {
-      const int64_t middle = range.first + range.size() / 2;
-      int64_t rows = 0;
-      for (const Step& step : steps_) rows += std::min(middle, step.sequences);
-      range = rows * bands_ < rows_ * band ? Interval{middle + 1, range.last}
-                                           : Interval{range.first, middle};
-    }
-    return range.first;
-  }
-
-  void run_together(const Step& step, const Stage& stage) const {
-    parallel_for(0, slices_ * bands_, 1, [&](int64_t first, int64_t last) {
-      for (int64_t task = first; task < last; ++task) {
-        const int64_t band = task % bands_;
-        stage(step, {step.sequences * band / bands_, step.sequences * (band + 1) / bands_},
-              task / bands_);
-      }
-    });
-  }
-
-  std::vector<Step> steps_;
-  int64_t batch_;
-  int64_t rows_ = 0;
-  int64_t slices_ = 1;
-  int64_t bands_ = 1;
-};
-
-/// A contiguous matrix, which may be absent.
+/// A matrix with contiguous rows. It may be absent.
 template <class T>
 struct Rows {
   template <class Pointee>
@@ -140,6 +18,8 @@ struct Rows {
   T* at(int64_t row, int64_t column = 0) const {
     return data != nullptr ? data + row * stride + column : nullptr;
   }
+
+  Matrix<std::remove_const_t<T>> from(int64_t row) const { return {at(row), stride, 1}; }
 
   T* data;
   int64_t stride;
@@ -208,12 +88,12 @@ void forward_as(const Recurrence& problem, const T* b_hh, const RnnResults& resu
   const bool is_gru = problem.cell == RnnCell::Gru;
   const Rows<T> staged(scratch.data(), layer.projects() ? layer.hidden : layer.gates.stride);
 
-  const StepWeights<T> w_hh = schedule.prepare(layer.w_hh.transposed(), layer.width,
-                                               gate_count(problem.cell), layer.hidden);
+  const StepWeights<T> w_hh(schedule.slicing(), layer.w_hh.transposed(), layer.width,
+                            gate_count(problem.cell), layer.hidden);
   const auto advance = [&](const Step& step, Interval sequences, int64_t slice) {
     const int64_t row = step.row + sequences.first;
     w_hh.multiply(slice, is_gru ? staged.at(sequences.first) : layer.gates.at(row),
-                  layer.previous.at(row), sequences.size(), /*accumulate=*/!is_gru, b_hh);
+                  layer.previous.from(row), sequences.size(), /*accumulate=*/!is_gru, b_hh);
     const Interval units = w_hh.units_of(slice);
     for (int64_t i = sequences.first; i < sequences.last; ++i) {
       T* const spare = staged.at(i, units.first);
@@ -223,12 +103,13 @@ void forward_as(const Recurrence& problem, const T* b_hh, const RnnResults& resu
                           c.after(step, i, units.first)});
     }
   };
-  if (!layer.projects()) return schedule.run(/*backward=*/false, {Stage(advance)});
+  if (!layer.projects())
+    return schedule.run(schedule.steps(), /*backward=*/false, {Stage(advance)});
 
-  const StepWeights<T> w_hr =
-      schedule.prepare(layer.w_hr.transposed(), layer.hidden, 1, layer.width);
+  const StepWeights<T> w_hr(schedule.slicing(), layer.w_hr.transposed(), layer.hidden, 1,
+                            layer.width);
   const auto project = [&](const Step& step, Interval sequences, int64_t slice) {
-    w_hr.multiply(slice, output.at(step.row + sequences.first), staged.at(sequences.first),
+    w_hr.multiply(slice, output.at(step.row + sequences.first), staged.from(sequences.first),
                   sequences.size(), /*accumulate=*/false);
     const Interval units = w_hr.units_of(slice);
     for (int64_t i = sequences.first; i < sequences.last; ++i) {
@@ -236,76 +117,172 @@ void forward_as(const Recurrence& problem, const T* b_hh, const RnnResults& resu
                   h.after(step, i, units.first));
     }
   };
-  schedule.run(/*backward=*/false, {Stage(advance), Stage(project)});
+  schedule.run(schedule.steps(), /*backward=*/false, {Stage(advance), Stage(project)});
 }
 
+/// Scratch space with a row for each row of a stretch of steps.
 template <class T>
-void backward_as(const Recurrence& problem, const RnnGradients& gradients) {
-  const Layer<T> layer(problem);
-  const Schedule schedule(problem);
-  const Rows<const T> output(gradients.output, layer.width);
-  const Rows<T> h(gradients.h, layer.width);
-  const Rows<T> c(gradients.c, layer.hidden);
-  const Rows<T> input_product(gradients.input_product, layer.gates.stride);
-  const Rows<T> state_product(gradients.state_product, layer.gates.stride);
-  const Rows<T> projected(gradients.projected, layer.width);
-  const Rows<T> unprojected(gradients.unprojected, layer.hidden);
+struct StretchRows {
+  StretchRows(const Schedule& schedule, int64_t stride)
+      : memory(std::min(schedule.rows(), std::max(kChain, schedule.batch())) * stride),
+        rows(stride > 0 ? memory.data() : nullptr, stride) {}
 
-  const auto through_gates = [&](const Step& step, int64_t i, Interval units, const T* grad_output,
-                                 T* grad_h) {
-    const int64_t row = step.row + i;
-    layer.cell.backward({layer.run(row, units), grad_output, grad_h, c.at(i, units.first),
-                         input_product.at(row, units.first), state_product.at(row, units.first),
-                         unprojected.at(row, units.first)});
-  };
-  const StepWeights<T> w_hh = schedule.prepare(layer.w_hh, layer.gates.stride, 1, layer.width);
-  const auto carry_back = [&](const Step& step, Interval sequences, int64_t slice) {
-    w_hh.multiply(slice, h.at(sequences.first), state_product.at(step.row + sequences.first),
-                  sequences.size(), /*accumulate=*/problem.cell == RnnCell::Gru);
-  };
-  if (!layer.projects()) {
-    const auto retreat = [&](const Step& step, Interval sequences, int64_t slice) {
-      const Interval units = w_hh.units_of(slice);
-      for (int64_t i = sequences.first; i < sequences.last; ++i) {
-        through_gates(step, i, units, output.at(step.row + i, units.first), h.at(i, units.first));
-      }
-    };
-    return schedule.run(/*backward=*/true, {Stage(retreat), Stage(carry_back)});
+  /// Leaves room to read a vector beyond `columns`. An odd number of cache lines, because the
+  /// elements of a column would otherwise compete for a few sets of the cache.
+  static int64_t padded(int64_t columns) {
+    constexpr int64_t kLine = 64 / sizeof(T);
+    return ((ceil_div(columns, kLine) + 1) | 1) * kLine;
   }
 
-  const auto add_output = [&](const Step& step, Interval sequences, int64_t slice) {
-    const Interval units = w_hh.units_of(slice);
+  Scratch<T> memory;
+  Rows<T> rows;
+};
+
+/// Goes back through time by stretches of about one chain of rows, and adds each to the gradients
+/// of the weights while it is in the cache. So the gates' gradients never exist for all steps.
+template <class T>
+class BackwardPass {
+ public:
+  BackwardPass(const Recurrence& problem, const RnnInput& input, const RnnGradients& gradients)
+      : layer_(problem),
+        schedule_(problem),
+        is_gru_(problem.cell == RnnCell::Gru),
+        input_(input.input, input.features),
+        grad_output_(gradients.output, layer_.width),
+        grad_h_(gradients.h, layer_.width),
+        grad_c_(gradients.c, layer_.hidden),
+        grad_input_(gradients.input, input.features),
+        input_sums_{gradients.w_ih, gradients.b_ih, input.features},
+        state_sums_{gradients.w_hh, gradients.b_hh, layer_.width},
+        projection_sums_{gradients.w_hr, nullptr, layer_.hidden} {
+    w_hh_.emplace(schedule_.slicing(), layer_.w_hh, gate_units(), 1, layer_.width);
+    if (layer_.projects())
+      w_hr_.emplace(schedule_.slicing(), layer_.w_hr, layer_.width, 1, layer_.hidden);
+    if (grad_input_.data != nullptr) {
+      const Matrix<T> w_ih{static_cast<const T*>(input.w_ih), input.features, 1};
+      w_ih_.emplace(schedule_.slicing(), w_ih, gate_units(), 1, input.features);
+    }
+  }
+
+  void run() {
+    const ArrayRef<Step> steps = schedule_.steps();
+    for (size_t end = steps.size(), begin = 0; end > 0; end = begin) {
+      begin = end - 1;
+      int64_t rows = steps[begin].sequences;
+      while (begin > 0 && rows + steps[begin - 1].sequences <= kChain) {
+        rows += steps[--begin].sequences;
+      }
+      first_row_ = std::min(steps[begin].row, steps[end - 1].row);
+      step_back(steps.slice(begin, end - begin));
+      if (w_ih_) to_input(rows);
+      to_weights(rows, /*is_first=*/end == steps.size());
+    }
+  }
+
+ private:
+  int64_t gate_units() const { return layer_.gates.stride; }
+  const Rows<T>& state_product() const { return (is_gru_ ? gru_product_ : input_product_).rows; }
+
+  void step_back(ArrayRef<Step> steps) const {
+    const auto output = [this](const auto&... part) { add_output(part...); };
+    const auto gates = [this](const auto&... part) { through_gates(part...); };
+    const auto state = [this](const Step& step, Interval sequences, int64_t slice) {
+      w_hh_->multiply(slice, grad_h_.at(sequences.first),
+                      state_product().from(step.row - first_row_ + sequences.first),
+                      sequences.size(), /*accumulate=*/is_gru_);
+    };
+    const std::array stages = {Stage(output), Stage(gates), Stage(state)};
+    schedule_.run(steps, /*backward=*/true, ArrayRef<Stage>(stages).slice(w_hr_ ? 0 : 1));
+  }
+
+  // Only a projection needs this sum beforehand; otherwise the cells form it.
+  void add_output(const Step& step, Interval sequences, int64_t slice) const {
+    const Interval units = w_hh_->units_of(slice);
     for (int64_t i = sequences.first; i < sequences.last; ++i) {
-      const T* const carried = h.at(i);
-      const T* const given = output.at(step.row + i);
-      T* const sum = projected.at(step.row + i);
+      const T* const carried = grad_h_.at(i);
+      const T* const given = grad_output_.at(step.row + i);
+      T* const sum = projected_.rows.at(step.row - first_row_ + i);
       for (int64_t j = units.first; j < units.last; ++j) {
         sum[j] = given != nullptr ? carried[j] + given[j] : carried[j];
       }
     }
-  };
-  const StepWeights<T> w_hr = schedule.prepare(layer.w_hr, layer.width, 1, layer.hidden);
-  const auto retreat = [&](const Step& step, Interval sequences, int64_t slice) {
-    // Each gradient lies for a moment where the cell will put the value that it belongs to.
-    const int64_t row = step.row + sequences.first;
-    w_hr.multiply(slice, unprojected.at(row), projected.at(row), sequences.size(),
-                  /*accumulate=*/false);
-    const Interval units = w_hr.units_of(slice);
-    for (int64_t i = sequences.first; i < sequences.last; ++i) {
-      through_gates(step, i, units, nullptr, unprojected.at(step.row + i, units.first));
+  }
+
+  void through_gates(const Step& step, Interval sequences, int64_t slice) const {
+    const int64_t row = step.row - first_row_;
+    if (w_hr_) {
+      // Each gradient lies for a moment where the cell will put the value that it belongs to.
+      w_hr_->multiply(slice, unprojected_.rows.at(row + sequences.first),
+                      projected_.rows.from(row + sequences.first), sequences.size(),
+                      /*accumulate=*/false);
     }
-  };
-  schedule.run(/*backward=*/true, {Stage(add_output), Stage(retreat), Stage(carry_back)});
-}
+    const Interval units = (w_hr_ ? w_hr_ : w_hh_)->units_of(slice);
+    const int64_t unit = units.first;
+    for (int64_t i = sequences.first; i < sequences.last; ++i) {
+      T* const unprojected = unprojected_.rows.at(row + i, unit);
+      layer_.cell.backward(
+          {layer_.run(step.row + i, units), w_hr_ ? nullptr : grad_output_.at(step.row + i, unit),
+           w_hr_ ? unprojected : grad_h_.at(i, unit), grad_c_.at(i, unit),
+           input_product_.rows.at(row + i, unit), state_product().at(row + i, unit), unprojected});
+    }
+  }
+
+  void to_input(int64_t rows) const {
+    schedule_.run(rows, [&](Interval part, int64_t slice) {
+      w_ih_->multiply(slice, grad_input_.at(first_row_ + part.first),
+                      input_product_.rows.from(part.first), part.size(), /*accumulate=*/false);
+    });
+  }
+
+  void to_weights(int64_t rows, bool is_first) const {
+    const int64_t parts = schedule_.threads_for(rows + 8);
+    parallel_for(0, parts, 1, [&](int64_t first, int64_t last) {
+      const auto share = [&](int64_t size) {
+        return Interval{size * first / parts, size * last / parts};
+      };
+      input_sums_.add(share(gate_units()), input_product_.rows.from(0), input_.from(first_row_),
+                      rows, is_first);
+      state_sums_.add(share(gate_units()), state_product().from(0),
+                      layer_.previous.from(first_row_), rows, is_first);
+      projection_sums_.add(share(layer_.width), projected_.rows.from(0), unprojected_.rows.from(0),
+                           rows, is_first);
+    });
+  }
+
+  using Stretch = StretchRows<T>;
+
+  Layer<T> layer_;
+  Schedule schedule_;
+  bool is_gru_;
+  Rows<const T> input_;
+  Rows<const T> grad_output_;
+  Rows<T> grad_h_;
+  Rows<T> grad_c_;
+  Rows<T> grad_input_;
+  WeightSums<T> input_sums_;
+  WeightSums<T> state_sums_;
+  WeightSums<T> projection_sums_;
+  std::optional<StepWeights<T>> w_ih_;
+  std::optional<StepWeights<T>> w_hh_;
+  std::optional<StepWeights<T>> w_hr_;
+
+  // Where the present stretch starts in the matrices over time.
+  int64_t first_row_ = 0;
+  // The gradients of its products with `w_ih`, `w_hh` and `w_hr`, and the last one's other factor.
+  Stretch input_product_{schedule_, Stretch::padded(gate_units())};
+  Stretch gru_product_{schedule_, is_gru_ ? Stretch::padded(gate_units()) : 0};
+  Stretch projected_{schedule_, layer_.projects() ? Stretch::padded(layer_.width) : 0};
+  Stretch unprojected_{schedule_, layer_.projects() ? layer_.hidden : 0};
+};
 
 void forward(const Recurrence& layer, const void* b_hh, const RnnResults& results) {
   if (layer.dtype == kFloat32) return forward_as(layer, static_cast<const float*>(b_hh), results);
   forward_as(layer, static_cast<const double*>(b_hh), results);
 }
 
-void backward(const Recurrence& layer, const RnnGradients& gradients) {
-  if (layer.dtype == kFloat32) return backward_as<float>(layer, gradients);
-  backward_as<double>(layer, gradients);
+void backward(const Recurrence& layer, const RnnInput& input, const RnnGradients& gradients) {
+  if (layer.dtype == kFloat32) return BackwardPass<float>(layer, input, gradients).run();
+  BackwardPass<double>(layer, input, gradients).run();
 }
 
 }  // namespace

@@ -28,15 +28,18 @@ struct CellForward : CellRun<T> {
   T* next_c;
 };
 
-/// The further members are those of `RnnGradients`.
+/// The further members are gradients, except the last.
 template <class T>
 struct CellBackward : CellRun<T> {
+  /// May be null.
   const T* output;
   /// A GRU leaves here the part of the earlier state's gradient that passes by `w_hh`.
   T* h;
   T* c;
+  /// Of the products with `w_ih` and with `w_hh`. They are one, except in a GRU.
   T* input_product;
   T* state_product;
+  /// Unless it is null, receives the `h` that `w_hr` projected.
   T* unprojected;
 };
 
