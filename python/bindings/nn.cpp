@@ -7,6 +7,7 @@
 #include "andon/nn/formulas.h"
 #include "andon/nn/functional.h"
 #include "andon/nn/init.h"
+#include "andon/nn/modules/adaptive.h"
 #include "andon/nn/utils.h"
 #include "andon/ops/similarity.h"
 #include "bindings.h"
@@ -75,23 +76,49 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& of
                                            .padding_idx(padding_idx));
 }
 
+// Calls a Python function that must give a tensor.
+struct TensorFunction {
+  const char* name;
+  const nb::callable& function;
+
+  template <class First>
+  Tensor operator()(const First& first, const Tensor& second) const {
+    const nb::object result = function(first, second);
+    Tensor tensor;
+    ANDON_CHECK_TYPE(nb::try_cast(result, tensor) && tensor.defined(),
+                     "{} must return a Tensor, got {}", name, Py_TYPE(result.ptr())->tp_name);
+    return tensor;
+  }
+};
+
 Tensor triplet_loss_by(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
-                       const nb::callable& function, double margin, bool swap, int64_t reduction) {
-  const auto distance = [&](const Tensor& a, const Tensor& b) {
-    const nb::object result = function(a, b);
-    Tensor distances;
-    ANDON_CHECK_TYPE(nb::try_cast(result, distances) && distances.defined(),
-                     "triplet_margin_with_distance_loss: the distance must be a Tensor, got {}",
-                     Py_TYPE(result.ptr())->tp_name);
-    return distances;
-  };
-  return triplet_loss(anchor, positive, negative, distance, margin, swap, reduction);
+                       const nb::callable& distance, double margin, bool swap, int64_t reduction) {
+  return triplet_loss(anchor, positive, negative, TensorFunction{"distance_function", distance},
+                      margin, swap, reduction);
+}
+
+void define_adaptive(nb::module_& m) {
+  static constexpr const char* kPart = "the head and each tail";
+  m.def("_adaptive_widths", [](int64_t in_features, Sizes cutoffs, double div_value) {
+    return nn::adaptive::widths(in_features, cutoffs, div_value);
+  });
+  m.def("_adaptive_loss",
+        [](const Tensor& input, const Tensor& target, Sizes cutoffs, const nb::callable& scores) {
+          return nn::adaptive::loss(input, target, cutoffs, TensorFunction{kPart, scores});
+        });
+  m.def("_adaptive_log_prob", [](const Tensor& input, Sizes cutoffs, const nb::callable& scores) {
+    return nn::adaptive::log_prob(input, cutoffs, TensorFunction{kPart, scores});
+  });
+  m.def("_adaptive_predict", [](const Tensor& input, Sizes cutoffs, const nb::callable& scores) {
+    return nn::adaptive::predict(input, cutoffs, TensorFunction{kPart, scores});
+  });
 }
 
 }  // namespace
 
 ANDON_PYTHON_SECTION(nn, m) {
   define_init(m);
+  define_adaptive(m);
   m.def("_init_bilinear", nn::formulas::init_bilinear, nb::arg("weight"), nb::arg("bias").none());
 
   m.def("_zero_grad", [](Tensors parameters, bool set_to_none) {

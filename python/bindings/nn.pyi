@@ -31,3 +31,19 @@ def _refine_singular_vectors(
     weight: Tensor, dim: int, u: Tensor, v: Tensor, steps: int, eps: float, u_first: bool, /
 ) -> None: ...
 def _spectral_normalize(weight: Tensor, dim: int, u: Tensor, v: Tensor, /) -> Tensor: ...
+def _adaptive_widths(
+    in_features: int, cutoffs: Sequence[int], div_value: float, /
+) -> list[int]: ...
+def _adaptive_loss(
+    input: Tensor,
+    target: Tensor,
+    cutoffs: Sequence[int],
+    scores: Callable[[int, Tensor], Tensor],
+    /,
+) -> tuple[Tensor, Tensor]: ...
+def _adaptive_log_prob(
+    input: Tensor, cutoffs: Sequence[int], scores: Callable[[int, Tensor], Tensor], /
+) -> Tensor: ...
+def _adaptive_predict(
+    input: Tensor, cutoffs: Sequence[int], scores: Callable[[int, Tensor], Tensor], /
+) -> Tensor: ...

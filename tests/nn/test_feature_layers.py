@@ -32,6 +32,11 @@ import pytest
         (ValueError, lambda nn, x, i: nn.EmbeddingBag(3, 2, mode="sum")(i, None, x[0])),
         (NotImplementedError, lambda nn, x, i: nn.EmbeddingBag(3, 2)(i, None, x)),
         (RuntimeError, lambda nn, x, i: nn.EmbeddingBag(2, 2)(i)),
+        (ValueError, lambda nn, x, i: nn.AdaptiveLogSoftmaxWithLoss(3, 5, [])),
+        (ValueError, lambda nn, x, i: nn.AdaptiveLogSoftmaxWithLoss(3, 5, [2, 2])),
+        (ValueError, lambda nn, x, i: nn.AdaptiveLogSoftmaxWithLoss(3, 5, [5])),
+        (RuntimeError, lambda nn, x, i: nn.AdaptiveLogSoftmaxWithLoss(3, 2, [1], 1)(x, i[:, 2])),
+        (RuntimeError, lambda nn, x, i: nn.AdaptiveLogSoftmaxWithLoss(3, 5, [1], 1)(x, i[0])),
         (IndexError, lambda nn, x, i: nn.Embedding(2, 2)(i)),
     ],
 )
@@ -75,3 +80,15 @@ def test_a_pretrained_bag_is_frozen_and_keeps_its_padding_row(lib):
 def test_an_instance_norm_is_not_a_batch_norm(lib):
     """Scripts freeze or convert the layers of that class."""
     assert not isinstance(lib.nn.InstanceNorm2d(3), lib.nn.modules.batchnorm._BatchNorm)
+
+
+def test_an_adaptive_softmax_gives_one_distribution_in_three_ways(lib):
+    lib.manual_seed(0)
+    layer = lib.nn.AdaptiveLogSoftmaxWithLoss(16, 10, [3, 6], 2.0)
+    x, target = lib.randn(40, 16) * 5, lib.arange(40) % 10
+    log_probs = layer.log_prob(x)
+    assert lib.allclose(log_probs.exp().sum(1), lib.ones(40))
+    assert lib.allclose(layer(x, target).output, log_probs[lib.arange(40), target], atol=1e-5)
+    assert layer(x[7], target[7]).output.item() == pytest.approx(log_probs[7, 7].item(), abs=1e-5)
+    predicted = layer.predict(x)
+    assert lib.equal(predicted, log_probs.argmax(1)) and predicted.min() < 3 <= predicted.max()

@@ -5,7 +5,10 @@ from . import functional as functional
 from . import init as init
 from . import utils as utils
 from .modules import *  # noqa: F403
+from .modules.lazy import *  # noqa: F403
 from .parameter import Buffer as Buffer
 from .parameter import Parameter as Parameter
+from .parameter import UninitializedBuffer as UninitializedBuffer
+from .parameter import UninitializedParameter as UninitializedParameter
 
 explain_missing_names(__name__)

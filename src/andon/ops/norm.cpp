@@ -459,6 +459,7 @@ Tensor sum_nearby_channels_impl(const Tensor& self, int64_t before, int64_t afte
   ANDON_CHECK(before >= 0 && after >= 0,
               "_sum_nearby_channels: the reach must not be negative, got {} and {}", before, after);
   Tensor total = self.clone();
+  if (total.numel() == 0) return total;
   for (int64_t step = 1; step < channels && step <= std::max(before, after); ++step) {
     const int64_t overlap = channels - step;
     if (step <= before) total.narrow(1, step, overlap).add_(self.narrow(1, 0, overlap));

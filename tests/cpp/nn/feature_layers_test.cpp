@@ -127,6 +127,22 @@ TEST(Losses, PassOnTheirOptions) {
   EXPECT_THROW(nn::HuberLoss(nn::HuberLossOptions(kBatchMean))(x, x), Error);
 }
 
+TEST(AdaptiveSoftmax, GivesOneDistributionInThreeWays) {
+  manual_seed(0);
+  nn::AdaptiveLogSoftmaxWithLoss layer(
+      nn::AdaptiveLogSoftmaxWithLossOptions(8, 6, {2, 4}).div_value(2));
+  EXPECT_EQ(parameter_names(*layer), (Names{"head.weight", "tail.0.0.weight", "tail.0.1.weight",
+                                            "tail.1.0.weight", "tail.1.1.weight"}));
+  const Tensor x = randn({6, 8}) * 5;
+  const Tensor log_probs = layer->log_prob(x);
+  EXPECT_TRUE(allclose(log_probs.exp().sum(1), ones({6})));
+  const nn::ASMoutput result = layer(x, arange(6));
+  EXPECT_TRUE(allclose(result.output, log_probs.diagonal(), 1e-5, 1e-5));
+  EXPECT_NEAR(result.loss, -result.output.mean().item<double>(), 1e-5);
+  EXPECT_TRUE(layer->predict(x).equal(log_probs.argmax(1)));
+  EXPECT_TRUE(layer->clone()->as<nn::AdaptiveLogSoftmaxWithLoss>()->log_prob(x).equal(log_probs));
+}
+
 TEST(WeightNorm, TrainsLengthsAndDirectionsApart) {
   manual_seed(0);
   nn::Linear layer(3, 2);

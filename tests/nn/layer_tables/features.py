@@ -43,6 +43,10 @@ def speech(lib):
     return [lib.randn(9, 3, 5).log_softmax(2), lib.randint(1, 4, (3, 4)), *lengths]
 
 
+def words(lib):
+    return [lib.randn(6, 16), lib.tensor([0, 9, 3, 4, 7, 8])]
+
+
 def row_bags(lib):
     return [lib.randint(6, (3, 4))]
 
@@ -126,6 +130,8 @@ CASES = [
         swap=True,
         reduction="none",
     ),
+    case("AdaptiveLogSoftmaxWithLoss", words, 16, 10, [4, 8]),
+    case("AdaptiveLogSoftmaxWithLoss", words, 16, 10, [1, 4, 9], 1.5, head_bias=True),
     case("CTCLoss", speech),
     case("CTCLoss", speech, 4, "none", zero_infinity=True),
 ]

@@ -206,14 +206,14 @@ class Sigmoid(_Activation):
     """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.sigmoid(input)
+        return andon.sigmoid(input)
 
 
 class Tanh(_Activation):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.tanh(input)
+        return andon.tanh(input)
 
 
 class LogSigmoid(_Activation):

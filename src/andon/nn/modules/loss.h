@@ -1,6 +1,7 @@
 // Loss functions as modules.
 #pragma once
 
+#include "andon/nn/modules/adaptive.h"
 #include "andon/nn/modules/stateless.h"
 
 namespace andon::nn {
