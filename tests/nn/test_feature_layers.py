@@ -92,3 +92,9 @@ def test_an_adaptive_softmax_gives_one_distribution_in_three_ways(lib):
     assert layer(x[7], target[7]).output.item() == pytest.approx(log_probs[7, 7].item(), abs=1e-5)
     predicted = layer.predict(x)
     assert lib.equal(predicted, log_probs.argmax(1)) and predicted.min() < 3 <= predicted.max()
+
+
+def test_cosine_embedding_loss_promotes_its_inputs(lib):
+    a, b = lib.tensor([1.0, 0.0]), lib.tensor([3.0, 4.0], dtype=lib.float64)
+    loss = lib.nn.functional.cosine_embedding_loss(a, b, lib.tensor(1))
+    assert loss.dtype == lib.float64 and loss.item() == pytest.approx(0.4)

@@ -1,4 +1,5 @@
 // The losses that ask for a margin between scores or distances.
+#include "andon/core/promotion.h"
 #include "andon/generated/arithmetic.h"
 #include "andon/generated/loss_impl.h"
 #include "andon/generated/similarity.h"
@@ -55,7 +56,7 @@ Tensor cosine_embedding_loss_impl(const Tensor& input1, const Tensor& input2, co
               "0-dim one, got {}, {} and {}",
               op, input1.sizes(), input2.sizes(), target.sizes());
   check_floating(op, input1);
-  check_same_dtype(op, "input2", input2, input1);
+  check_floating(op, input2);
   constexpr double kLeastSquare = 1e-12;
   const Tensor a = widened(input1);
   const Tensor b = widened(input2);
@@ -63,7 +64,8 @@ Tensor cosine_embedding_loss_impl(const Tensor& input1, const Tensor& input2, co
   const Tensor cosine = (a * b).sum(-1) / (length(a) * length(b));
   const Tensor losses =
       where(target == 1, 1 - cosine, where(target == -1, hinge(cosine - margin), 0));
-  return in_dtype(reduce_loss(op, losses, reduction), input1.dtype());
+  return in_dtype(reduce_loss(op, losses, reduction),
+                  promote_types(input1.dtype(), input2.dtype()));
 }
 
 Tensor triplet_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
