@@ -100,21 +100,47 @@ from .random import (
 if TYPE_CHECKING:
     from . import (
         accelerator as accelerator,
+        amp as amp,
         backends as backends,
+        cpu as cpu,
         cuda as cuda,
+        distributions as distributions,
         linalg as linalg,
+        multiprocessing as multiprocessing,
         nn as nn,
         optim as optim,
         overrides as overrides,
         return_types as return_types,
+        safetensors as safetensors,
         serialization as serialization,
+        special as special,
         storage as storage,
         testing as testing,
+        types as types,
         utils as utils,
         version as version,
     )
     from ._alias import alias_torch as alias_torch
+    from ._autocast_state import (
+        clear_autocast_cache as clear_autocast_cache,
+        get_autocast_cpu_dtype as get_autocast_cpu_dtype,
+        get_autocast_dtype as get_autocast_dtype,
+        get_autocast_gpu_dtype as get_autocast_gpu_dtype,
+        is_autocast_cache_enabled as is_autocast_cache_enabled,
+        is_autocast_cpu_enabled as is_autocast_cpu_enabled,
+        is_autocast_enabled as is_autocast_enabled,
+        set_autocast_cache_enabled as set_autocast_cache_enabled,
+        set_autocast_cpu_dtype as set_autocast_cpu_dtype,
+        set_autocast_cpu_enabled as set_autocast_cpu_enabled,
+        set_autocast_dtype as set_autocast_dtype,
+        set_autocast_enabled as set_autocast_enabled,
+    )
     from ._fingerprint import fingerprint as fingerprint
+    from .amp import GradScaler as GradScaler, autocast as autocast
+    from .backends import (
+        get_float32_matmul_precision as get_float32_matmul_precision,
+        set_float32_matmul_precision as set_float32_matmul_precision,
+    )
     from .serialization import load as load, save as save
     from .storage import *
 

@@ -49,7 +49,7 @@ def test_layers_have_the_same_bits_on_every_instruction_set_and_thread_count():
 
 
 def test_every_layer_is_in_the_table():
-    containers = set(andon.nn.modules.container.__all__) | {"Module"}
+    containers = set(andon.nn.modules.container.__all__) | {"Module", "RNNBase", "RNNCellBase"}
     layers = {name for name, value in vars(andon.nn.modules).items() if isinstance(value, type)}
     assert {entry.values[0] for entry in CASES} == layers - containers
 

@@ -8,7 +8,7 @@ import andon
 from .checks import cases, check_errors, follows_dtype
 from .compare import Report, describe, outcome_fault
 from .row import SPECIAL_VALUES
-from .run import forms_of, may_lack, run
+from .run import Snapshot, forms_of, may_lack, run
 from .specs import ALL, FLOATS, WIDE_FLOATS
 
 
@@ -88,6 +88,21 @@ def check_dtype(op, torch, dtype, report):
             compare(op, torch, case, report)
 
 
+def dtypes_under_autocast(lib, op, case):
+    with lib.autocast("cpu"):
+        outcome = run(lib, op, case)
+    return outcome.error or [v.dtype for v in outcome.results if isinstance(v, Snapshot)]
+
+
+def check_autocast(op, torch, report):
+    for dtype in {"float32", "bfloat16"} & set(op.dtypes) - set(op.differs):
+        for case in cases(op.regular_samples, dtype, grad=op.grad > 0 and op.wants("gradients")):
+            expected = dtypes_under_autocast(torch, op, case)
+            actual = dtypes_under_autocast(andon, op, case)
+            if isinstance(expected, list) and actual != expected:
+                report.add(case, f"gives {actual} under autocast, but PyTorch {expected}")
+
+
 def check(op, torch):
     report = Report(op)
     with warnings.catch_warnings():
@@ -95,5 +110,7 @@ def check(op, torch):
         for dtype in ALL:
             if dtype not in op.differs:
                 check_dtype(op, torch, dtype, report)
+        if op.wants("autocast"):
+            check_autocast(op, torch, report)
         check_errors(op, torch, report)
     report.finish()

@@ -59,7 +59,7 @@ class Op:
     differs: Sequence[str] = ()
     #: And parts to leave out, each with its reason. A test: "parity", "gradcheck", "dtypes",
     #: "layouts", "same_bits". Or a part of parity: "values" (shapes and dtypes are still compared),
-    #: "gradients", "nonfinite", "empty" (and 0-dim), "method", "inplace", "out".
+    #: "gradients", "nonfinite", "empty" (and 0-dim), "autocast", "method", "inplace", "out".
     skip: dict | None = None
     #: Tells apart several rows for one op.
     id: str = ""
