@@ -105,6 +105,7 @@ OPS = [
     ),
     Op(
         "inner",
+        skip={"autocast": "PyTorch keeps float32 when the result is one number"},
         slack=HALF_SLACK,
         differs=("bool",),
         samples=[Args(T(2, 4), T(3, 2, 4)), Args(T(4), T(4)), Args(T(), T(2, 3))],

@@ -81,6 +81,7 @@ def layer_row(name):
         differs=INTEGERS,
         reference=reference,
         covers=["_rnn_layer"],
+        skip={"autocast": "PyTorch's dtypes vary with the path taken"} if name == "lstm" else None,
         errors=[
             Raises(RuntimeError, *changed(packed, 0, T(8, 5)), match=f"{name}: w_ih must have"),
             Raises(RuntimeError, *changed(plain, 0, T(0, 2, 3)), match="at least one step"),

@@ -121,6 +121,7 @@ OPS = [
     ),
     Op(
         "cov",
+        skip={"autocast": "statistics stay in float32"},
         dtypes=NUMBERS,
         slack=4,
         samples=[
@@ -141,7 +142,7 @@ OPS = [
         ],
         large=[Args(T(67, 1031))],
     ),
-    Op("corrcoef", dtypes=NUMBERS, samples=[Args(T(3, 6)), Args(T(5))], large=[Args(T(67, 1031))]),
+    Op("corrcoef", skip={"autocast": "statistics stay in float32"}, dtypes=NUMBERS, samples=[Args(T(3, 6)), Args(T(5))], large=[Args(T(67, 1031))]),
     Op(
         "unique",
         covers=["_unique2", "unique_dim"],

@@ -36,6 +36,7 @@ OPS = [
     ),
     Op(
         "nn.functional.affine_grid",
+        skip={"autocast": "coordinates stay in float32"},
         dtypes=FLOATS,
         samples=[
             Args(T(2, 2, 3), (2, 1, 3, 4)),

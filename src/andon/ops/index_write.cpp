@@ -105,9 +105,10 @@ Combine reduction_named(std::string_view reduce) {
 Tensor index_put_impl(const Tensor& self, TensorList indices, const Tensor& values, bool accumulate,
                       Into into) {
   const char* op = "index_put";
-  check_same_dtype(op, "values", values, self);
+  const bool is_fill = !accumulate && is_masked_fill(self, indices, values);
+  if (!is_fill) check_same_dtype(op, "values", values, self);
   return modified(op, self, into, [&](const Tensor& target) {
-    if (!accumulate && is_masked_fill(self, indices, values)) {
+    if (is_fill) {
       target.masked_fill_(indices[0], values.item());
       return;
     }

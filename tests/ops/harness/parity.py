@@ -1,5 +1,6 @@
 """Compares a row with PyTorch, in one process."""
 
+import copy
 import math
 import warnings
 
@@ -94,13 +95,31 @@ def dtypes_under_autocast(lib, op, case):
     return outcome.error or [v.dtype for v in outcome.results if isinstance(v, Snapshot)]
 
 
+def with_first_in_bfloat16(sample):
+    """As when an activation meets parameters."""
+
+    def narrow(spec):
+        if not sample.specs or spec is not sample.specs[0] or spec.dtype:
+            return spec
+        spec = copy.copy(spec)
+        spec.dtype = "bfloat16"
+        return spec
+
+    return sample.map(narrow)
+
+
 def check_autocast(op, torch, report):
-    for dtype in {"float32", "bfloat16"} & set(op.dtypes) - set(op.differs):
-        for case in cases(op.regular_samples, dtype, grad=op.grad > 0 and op.wants("gradients")):
-            expected = dtypes_under_autocast(torch, op, case)
-            actual = dtypes_under_autocast(andon, op, case)
-            if isinstance(expected, list) and actual != expected:
-                report.add(case, f"gives {actual} under autocast, but PyTorch {expected}")
+    if not {"float32", "bfloat16"} <= set(op.dtypes) - set(op.differs):
+        return
+    samples, grad = op.regular_samples, op.grad > 0 and op.wants("gradients")
+    mixed = [with_first_in_bfloat16(sample) for sample in samples if len(sample.specs) > 1]
+    for case in cases(samples + mixed, "float32", grad=grad) + cases(samples, "bfloat16", grad=grad):
+        expected = dtypes_under_autocast(torch, op, case)
+        actual = dtypes_under_autocast(andon, op, case)
+        # A row that skips this may choose other dtypes, but must still compute.
+        agrees = actual == expected if op.wants("autocast") else isinstance(actual, list)
+        if isinstance(expected, list) and not agrees:
+            report.add(case, f"gives {actual} under autocast, but PyTorch {expected}")
 
 
 def check(op, torch):
@@ -110,7 +129,6 @@ def check(op, torch):
         for dtype in ALL:
             if dtype not in op.differs:
                 check_dtype(op, torch, dtype, report)
-        if op.wants("autocast"):
-            check_autocast(op, torch, report)
+        check_autocast(op, torch, report)
         check_errors(op, torch, report)
     report.finish()

@@ -1,9 +1,0 @@
-#include "andon/kernels/volume.h"
-
-#include "andon/kernels/backend.h"
-
-namespace andon::cpu {
-
-const VolumeKernels* volume_kernels() { return nullptr; }
-
-}  // namespace andon::cpu

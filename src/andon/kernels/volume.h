@@ -1,8 +1,0 @@
-// Windows over volumes, and patches.
-#pragma once
-
-namespace andon {
-
-struct VolumeKernels {};
-
-}  // namespace andon
