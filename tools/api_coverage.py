@@ -22,6 +22,8 @@ NAMESPACES = [
     "optim",
     "optim.lr_scheduler",
     "utils.data",
+    "utils.checkpoint",
+    "overrides",
     "testing",
     "linalg",
     "special",

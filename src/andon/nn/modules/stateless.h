@@ -91,14 +91,10 @@ ANDON_MODULE(Softmax2d);
 ANDON_DISTANCE_MODULE(CosineSimilarity, cosine_similarity);
 ANDON_DISTANCE_MODULE(PairwiseDistance, pairwise_distance);
 
-ANDON_FUNCTION_MODULE(MaxPool1d, max_pool1d);
 ANDON_FUNCTION_MODULE(AvgPool1d, avg_pool1d);
 ANDON_FUNCTION_MODULE(AdaptiveAvgPool1d, adaptive_avg_pool1d);
-ANDON_FUNCTION_MODULE(AdaptiveMaxPool1d, adaptive_max_pool1d);
-ANDON_FUNCTION_MODULE(MaxPool2d, max_pool2d);
 ANDON_FUNCTION_MODULE(AvgPool2d, avg_pool2d);
 ANDON_FUNCTION_MODULE(AdaptiveAvgPool2d, adaptive_avg_pool2d);
-ANDON_FUNCTION_MODULE(AdaptiveMaxPool2d, adaptive_max_pool2d);
 
 #define ANDON_DROPOUT_MODULE(Name, function)                                         \
   ANDON_STATELESS_MODULE(Name, DropoutOptions,                                       \

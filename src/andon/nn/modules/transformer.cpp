@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "andon/core/thread_generator.h"
 #include "andon/core/generator.h"
 #include "andon/generated/creation.h"
 #include "andon/generated/multi_head.h"
@@ -84,24 +85,11 @@ Tensor feed_forward_block(const TransformerLayerParts& parts, const Tensor& inpu
 }
 
 /// A clone draws starting values and then overwrites them, while Python's deep copy draws none.
-/// Taking those draws back keeps the two languages on one random stream.
-class UndoDraws {
- public:
-  UndoDraws() {
-    default_generator().draw([&](RandomStream& stream) { saved_ = stream; });
-  }
-  UndoDraws(const UndoDraws&) = delete;
-  UndoDraws& operator=(const UndoDraws&) = delete;
-  ~UndoDraws() {
-    default_generator().draw([&](RandomStream& stream) { stream = saved_; });
-  }
-
- private:
-  RandomStream saved_{0};
-};
+/// Giving it a stream of its own keeps the two languages on one.
+ThreadGeneratorGuard spare_stream() { return ThreadGeneratorGuard(0); }
 
 AnyModule clone_of(const AnyModule& module) {
-  const UndoDraws undo;
+  const auto stream = spare_stream();
   return module.clone();
 }
 
@@ -109,7 +97,7 @@ template <class Stack>
 void register_stack(Stack& stack, const Module& layer) {
   const int64_t count = stack.options.num_layers();
   ANDON_CHECK_VALUE(count >= 0, "Transformer: num_layers must not be negative, got {}", count);
-  const UndoDraws undo;
+  const auto stream = spare_stream();
   stack.layers = stack.register_module("layers", ModuleList());
   for (int64_t i = 0; i < count; ++i) stack.layers->push_back(layer.clone());
   stack.norm = stack.options.norm().clone();

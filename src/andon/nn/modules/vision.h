@@ -39,7 +39,11 @@ namespace andon::nn {
   ANDON_PAD_MODULE(Kind##Pad2d, setting); \
   ANDON_PAD_MODULE(Kind##Pad3d, setting)
 
+ANDON_MAX_MODULE(MaxPool1d, max_pool1d);
+ANDON_MAX_MODULE(MaxPool2d, max_pool2d);
 ANDON_MAX_MODULE(MaxPool3d, max_pool3d);
+ANDON_MAX_MODULE(AdaptiveMaxPool1d, adaptive_max_pool1d);
+ANDON_MAX_MODULE(AdaptiveMaxPool2d, adaptive_max_pool2d);
 ANDON_MAX_MODULE(AdaptiveMaxPool3d, adaptive_max_pool3d);
 ANDON_PLAIN_MODULE(AvgPool3d, avg_pool3d);
 ANDON_PLAIN_MODULE(AdaptiveAvgPool3d, adaptive_avg_pool3d);
