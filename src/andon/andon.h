@@ -17,6 +17,8 @@
 #include "andon/nn/checkpoint.h"
 #include "andon/nn/functional.h"
 #include "andon/nn/init.h"
+#include "andon/nn/modules/adaptive.h"
+#include "andon/nn/modules/combining.h"
 #include "andon/nn/modules/container.h"
 #include "andon/nn/modules/layers.h"
 #include "andon/nn/modules/loss.h"

@@ -142,7 +142,13 @@ OPS = [
         ],
         large=[Args(T(67, 1031))],
     ),
-    Op("corrcoef", skip={"autocast": "statistics stay in float32"}, dtypes=NUMBERS, samples=[Args(T(3, 6)), Args(T(5))], large=[Args(T(67, 1031))]),
+    Op(
+        "corrcoef",
+        skip={"autocast": "statistics stay in float32"},
+        dtypes=NUMBERS,
+        samples=[Args(T(3, 6)), Args(T(5))],
+        large=[Args(T(67, 1031))],
+    ),
     Op(
         "unique",
         covers=["_unique2", "unique_dim"],

@@ -162,6 +162,14 @@ struct EmbeddingOptions {
   ANDON_ARG(Tensor, _weight);
 };
 
+struct EmbeddingFromPretrainedOptions {
+  ANDON_ARG(bool, freeze) = true;
+  ANDON_ARG(std::optional<int64_t>, padding_idx);
+  ANDON_ARG(std::optional<double>, max_norm);
+  ANDON_ARG(double, norm_type) = 2;
+  ANDON_ARG(bool, scale_grad_by_freq) = false;
+};
+
 struct InPlaceOptions {
   InPlaceOptions(bool inplace = false) : inplace_(inplace) {}
   ANDON_ARG(bool, inplace);

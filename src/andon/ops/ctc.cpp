@@ -1,5 +1,5 @@
 // The connectionist temporal classification of ragged.toml.
-#include "andon/kernels/ctc.h"
+#include "andon/kernels/ragged.h"
 
 #include <algorithm>
 #include <limits>
@@ -183,7 +183,7 @@ std::tuple<Tensor, Tensor> ctc_paths_impl(const Tensor& log_probs, const Tensor&
   const Tensor losses = allocate(kOp, x.size(1), x.dtype(), x.device());
   const Tensor log_alpha =
       allocate(kOp, {x.size(1), x.size(0), call.labels.size(1)}, x.dtype(), x.device());
-  backend(x).ctc->ctc_loss(call.batch(losses, log_alpha));
+  backend(x).ragged->ctc_loss(call.batch(losses, log_alpha));
   return {losses, log_alpha};
 }
 
@@ -205,8 +205,8 @@ Tensor ctc_backward(const Tensor& grad, const Tensor& log_probs, const Tensor& t
   const Tensor totals = contiguous_in(losses.expand({x.size(1)}), x.dtype());
   const Tensor factors = contiguous_in(scales, x.dtype());
   Tensor out = allocate(kOp, x.sizes(), x.dtype(), x.device());
-  backend(x).ctc->ctc_loss_backward(call.batch(totals, reached), out.data_ptr(),
-                                    factors.data_ptr());
+  backend(x).ragged->ctc_loss_backward(call.batch(totals, reached), out.data_ptr(),
+                                       factors.data_ptr());
   return out;
 }
 

@@ -3,7 +3,7 @@
 #include "andon/generated/index.h"
 #include "andon/generated/join.h"
 #include "andon/generated/ragged_impl.h"
-#include "andon/kernels/ctc.h"
+#include "andon/kernels/ragged.h"
 #include "andon/ops/lines.h"
 #include "andon/ops/operators.h"
 #include "andon/ops/ragged_derivatives.h"
@@ -65,14 +65,15 @@ class Moves {
 
   void add(const Tensor& scales) const {
     const Tensor factors = contiguous_in(scales, out.dtype());
-    if (out.numel() > 0) backend(out).ctc->add_rows(moves(), out.data_ptr(), data_or_null(factors));
+    if (out.numel() > 0)
+      backend(out).ragged->add_rows(moves(), out.data_ptr(), data_or_null(factors));
   }
 
   /// Returns the number of the move that gave each element, or -1.
   Tensor keep_greatest() const {
     Tensor winners = allocate_like(out, kInt64);
     if (out.numel() > 0)
-      backend(out).ctc->max_rows(moves(), out.data_ptr(), winners.data_ptr<int64_t>());
+      backend(out).ragged->max_rows(moves(), out.data_ptr(), winners.data_ptr<int64_t>());
     return winners;
   }
 
@@ -137,7 +138,7 @@ Results pool_bags_impl(const Tensor& weight, const Tensor& indices, const Tensor
 
   const Tensor owners = rows.new_full(rows.sizes(), -1);
   const Tensor sizes = allocate(kOp, edges.numel() - 1, kInt64, rows.device());
-  backend(rows).ctc->label_bags(
+  backend(rows).ragged->label_bags(
       {sizes.numel(), edges.data_ptr<int64_t>(), rows.data_ptr<int64_t>(), padding_idx},
       owners.data_ptr<int64_t>(), sizes.data_ptr<int64_t>());
   const Moves moves(weight, rows, owners, sizes.numel());

@@ -113,7 +113,9 @@ def check_autocast(op, torch, report):
         return
     samples, grad = op.regular_samples, op.grad > 0 and op.wants("gradients")
     mixed = [with_first_in_bfloat16(sample) for sample in samples if len(sample.specs) > 1]
-    for case in cases(samples + mixed, "float32", grad=grad) + cases(samples, "bfloat16", grad=grad):
+    for case in cases(samples + mixed, "float32", grad=grad) + cases(
+        samples, "bfloat16", grad=grad
+    ):
         expected = dtypes_under_autocast(torch, op, case)
         actual = dtypes_under_autocast(andon, op, case)
         # A row that skips this may choose other dtypes, but must still compute.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ._attention import *
 from .activation import *
+from .adaptive import *
 from .batchnorm import *
 from .channelshuffle import *
 from .container import *

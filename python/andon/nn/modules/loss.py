@@ -9,12 +9,10 @@ from andon.nn import functional as F
 from andon.nn._reduction import resolve
 
 from ..functional._margin_loss import _check_multi_margin, _check_triplet_margin
-from .adaptive import AdaptiveLogSoftmaxWithLoss
 from .distance import PairwiseDistance
 from .module import Module
 
 __all__ = [
-    "AdaptiveLogSoftmaxWithLoss",
     "BCELoss",
     "BCEWithLogitsLoss",
     "CTCLoss",

@@ -8,18 +8,11 @@
 #include "andon/nn/formulas.h"
 #include "andon/nn/functional.h"
 #include "andon/nn/init.h"
+#include "andon/nn/modules/optional_state.h"
 #include "andon/nn/vision_functional.h"
 
 namespace andon::nn {
 namespace {
-
-Tensor empty_if(bool is_wanted, IntArrayRef sizes, TensorOptions options = {}) {
-  return is_wanted ? empty(sizes, options) : Tensor();
-}
-
-void fill_if_defined(const Tensor& tensor, Scalar value) {
-  if (tensor.defined()) init::constant_(tensor, value);
-}
 
 template <class Options>
 Tensor empty_filters(const Options& options, int64_t rows, int64_t columns) {
@@ -280,6 +273,20 @@ void EmbeddingImpl::reset() {
               given.sizes());
   weight = register_parameter("weight", given.defined() ? given.detach() : andon::empty(sizes));
   if (!given.defined()) reset_parameters();
+}
+
+Embedding Embedding::from_pretrained(const Tensor& embeddings,
+                                     const EmbeddingFromPretrainedOptions& options) {
+  ANDON_CHECK(embeddings.dim() == 2, "from_pretrained: the table must have 2 dims, got shape {}",
+              embeddings.sizes());
+  Embedding table(EmbeddingOptions(embeddings.size(0), embeddings.size(1))
+                      ._weight(embeddings)
+                      .padding_idx(options.padding_idx())
+                      .max_norm(options.max_norm())
+                      .norm_type(options.norm_type())
+                      .scale_grad_by_freq(options.scale_grad_by_freq()));
+  table->weight.set_requires_grad(!options.freeze());
+  return table;
 }
 
 void EmbeddingImpl::reset_parameters() {

@@ -129,7 +129,16 @@ struct ANDON_API EmbeddingImpl : Cloneable<EmbeddingImpl> {
   EmbeddingOptions options;
   Tensor weight;
 };
-ANDON_MODULE(Embedding);
+
+class ANDON_API Embedding : public ModuleHolder<EmbeddingImpl> {
+ public:
+  using ModuleHolder::ModuleHolder;
+  using Impl = EmbeddingImpl;
+
+  /// A table over the memory of `embeddings`.
+  static Embedding from_pretrained(const Tensor& embeddings,
+                                   const EmbeddingFromPretrainedOptions& options = {});
+};
 
 /// `LeakyReLU` with a learned slope: one in all, or one per channel.
 struct ANDON_API PReLUImpl : Cloneable<PReLUImpl> {

@@ -1,7 +1,6 @@
 // Loss functions as modules.
 #pragma once
 
-#include "andon/nn/modules/adaptive.h"
 #include "andon/nn/modules/stateless.h"
 
 namespace andon::nn {

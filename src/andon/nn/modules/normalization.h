@@ -3,7 +3,6 @@
 
 #include "andon/nn/any_module.h"
 #include "andon/nn/feature_options.h"
-#include "andon/nn/modules/combining.h"
 
 namespace andon::nn {
 

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "andon/core/thread_generator.h"
 #include "andon/core/generator.h"
+#include "andon/core/thread_generator.h"
 #include "andon/generated/creation.h"
 #include "andon/generated/multi_head.h"
 #include "andon/nn/init.h"

@@ -48,7 +48,7 @@ struct Bags {
   int64_t padding;
 };
 
-struct CtcKernels {
+struct RaggedKernels {
   void (*ctc_loss)(const CtcBatch& batch);
   /// `out` has the shape of `log_probs`, and `grad` that of `losses`.
   void (*ctc_loss_backward)(const CtcBatch& batch, void* out, const void* grad);

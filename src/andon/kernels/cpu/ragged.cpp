@@ -1,4 +1,4 @@
-#include "andon/kernels/ctc.h"
+#include "andon/kernels/ragged.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "andon/kernels/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "andon/kernels/cpu/ctc.cpp"
+#define HWY_TARGET_INCLUDE "andon/kernels/cpu/ragged.cpp"
 #include <hwy/foreach_target.h>
 
 #include "andon/kernels/cpu/fold-inl.h"
@@ -228,7 +228,7 @@ void max_rows(const RowMoves& moves, void* out, int64_t* winners) {
   });
 }
 
-constexpr CtcKernels kKernels = {ctc_loss, ctc_loss_backward, label_bags, add_rows, max_rows};
+constexpr RaggedKernels kKernels = {ctc_loss, ctc_loss_backward, label_bags, add_rows, max_rows};
 
 }  // namespace
 }  // namespace andon::cpu::HWY_NAMESPACE
@@ -237,7 +237,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace andon::cpu {
 
-const CtcKernels* ctc_kernels() { return &ANDON_CPU_SELECT(kKernels); }
+const RaggedKernels* ragged_kernels() { return &ANDON_CPU_SELECT(kKernels); }
 
 }  // namespace andon::cpu
 #endif
