@@ -45,8 +45,8 @@ class PythonHooks final : public autograd::SavedTensorHooks {
   static void pop() {
     auto* innermost = dynamic_cast<PythonHooks*>(thread_state().saved_tensor_hooks);
     ANDON_CHECK(innermost != nullptr,
-                "saved_tensors_hooks: a block must end on the thread, and in the checkpointed "
-                "function, in which it began");
+                "saved_tensors_hooks: a block must end on the thread, and in the backward pass or "
+                "checkpointed function, in which it began");
     thread_state().saved_tensor_hooks = innermost->outer_;
     const std::unique_ptr<PythonHooks> dropped = std::move(innermost->self_);
   }

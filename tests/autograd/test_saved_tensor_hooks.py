@@ -144,6 +144,54 @@ def test_misuse_is_named():
         y.backward()
 
 
+def test_a_block_applies_in_a_backward_pass_but_cannot_end_there():
+    log = []
+    x = andon.ones(2, requires_grad=True)
+    block, y = as_lists(andon, log), x.sin()
+    with block:
+        andon.autograd.grad(y.sum(), x, create_graph=True)
+        assert "pack" in log
+        y.register_hook(lambda _: block.__exit__())
+        with pytest.raises(RuntimeError, match="in the backward pass"):
+            y.sum().backward()
+        log.clear()
+        x.exp()
+    x.exp()
+    assert log == ["pack"]
+
+
+def recurrent_gradients(kind, changed=None, change=None):
+    """With `change` applied to the saved tensor of that number. Also how many were saved."""
+    andon.manual_seed(0)
+    layer, saved = getattr(andon.nn, kind)(3, 4), []
+    with andon.autograd.graph.saved_tensors_hooks(
+        lambda tensor: saved.append(tensor.detach()) or len(saved) - 1,
+        lambda number: change(saved[number]) if number == changed else saved[number],
+    ):
+        loss = layer(andon.randn(5, 2, 3))[0].sum()
+    return andon.autograd.grad(loss, list(layer.parameters())), len(saved)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_recurrent_layer_takes_back_any_strides_but_no_other_shape_or_dtype(kind):
+    expected, count = recurrent_gradients(kind)
+    assert count >= 9
+    for number in range(count):
+        actual, _ = recurrent_gradients(kind, number, lambda t: andon.stack([t, -t], -1)[..., 0])
+        assert all(map(andon.equal, actual, expected))
+        for change in (lambda t: t[:1], andon.Tensor.half):
+            with pytest.raises(RuntimeError, match=r"_rnn_layer \(backward\)"):
+                recurrent_gradients(kind, number, change)
+
+
+def test_a_recurrent_layer_that_was_converted_before_backward():
+    layer = andon.nn.LSTM(3, 4)
+    loss = layer(andon.randn(5, 2, 3))[0].sum()
+    layer.half()
+    with pytest.raises(RuntimeError, match=r"w_ih must have the input's dtype"):
+        loss.backward()
+
+
 @pytest.mark.parametrize("pin_memory", [False, True])
 def test_save_on_cpu(lib, pin_memory):
     x = lib.tensor([1.0, 2.0], requires_grad=True)

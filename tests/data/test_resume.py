@@ -2,6 +2,8 @@
 
 import io
 import random
+import subprocess
+import sys
 from copy import deepcopy
 from itertools import islice
 from pathlib import Path
@@ -221,6 +223,55 @@ def test_what_cannot_be_repeated_is_refused():
     shorter.order = lambda: [1]
     with pytest.raises(RuntimeError, match="at least 3 batches, got 1"):
         resumed({"dataset": Stream()}, {"dataset": shorter})
+
+
+@pytest.mark.parametrize("form", [np.array, andon.tensor, lambda batch: [(i, "a") for i in batch]])
+def test_another_order_is_noticed_in_batches_of_any_form(form):
+    def loader_of(*batches):
+        return DataLoader(Samples(), batch_sampler=list(map(form, batches)), collate_fn=len)
+
+    loader, same, other = (loader_of(first, [2, 3]) for first in ([0, 1], [0, 1], [1, 0]))
+    next(iter(loader))
+    same.load_state_dict(loader.state_dict())
+    other.load_state_dict(loader.state_dict())
+    assert list(same) == [2]
+    with pytest.raises(RuntimeError, match="does not repeat the saved epoch"):
+        iter(other)
+
+
+def test_a_state_from_within_any_call_resumes():
+    """As one that a signal's handler takes. The batch that is on its way may count as handed out."""
+    loader, states = shuffled(6, shuffle=False), []
+    epoch = iter(loader)
+    sys.setprofile(lambda *_: states.append(loader.state_dict()))
+    try:
+        next(epoch)
+    finally:
+        sys.setprofile(None)
+    for state in states:
+        loader.load_state_dict(state)
+        assert list(loader) in ([[0, 1, 2], [3, 4, 5]], [[3, 4, 5]])
+
+
+HALFWAY_IMPORT = """
+import sys, threading, time
+from andon.utils.data import DataLoader
+
+class Slow:
+    def find_spec(self, name, *_):
+        if name == "numpy.random.mtrand":
+            is_halfway.set()
+            time.sleep(0.2)
+
+is_halfway = threading.Event()
+sys.meta_path.insert(0, Slow())
+threading.Thread(target=__import__, args=["numpy.random"]).start()
+assert is_halfway.wait(60) and "numpy" in DataLoader([0]).state_dict()["rng"]
+"""
+
+
+def test_another_thread_may_be_importing_numpy():
+    subprocess.run([sys.executable, "-c", HALFWAY_IMPORT], check=True, timeout=120)
 
 
 @pytest.mark.parametrize(

@@ -281,6 +281,24 @@ def test_timeout():
         list(loader_of(lambda index: time.sleep(2 * PATIENCE_S), timeout=0.05))
 
 
+def test_timeout_while_a_stopped_worker_takes_no_more_orders():
+    loader = loader_of(
+        int,
+        10**7,
+        batch_size=2000,
+        num_workers=1,
+        prefetch_factor=1000,
+        timeout=0.05,
+        worker_init_fn=lambda _: os.kill(os.getpid(), signal.SIGSTOP),
+    )
+    with pytest.raises(RuntimeError, match=r"timed out after 0\.05 seconds, waiting for worker 0"):
+        list(loader)
+
+
+def test_an_endless_timeout():
+    assert list(loader_of(int, 2, timeout=float("inf"))) == [0, 1]
+
+
 PROGRAM = """
 import ctypes, sys, time
 import torch

@@ -7,6 +7,7 @@
 #include "andon/autograd/engine_ops.h"
 #include "andon/autograd/meta.h"
 #include "andon/autograd/pass_scope.h"
+#include "andon/autograd/saved_tensor_hooks.h"
 #include "andon/autograd/variable.h"
 #include "andon/core/thread_state.h"
 
@@ -139,11 +140,22 @@ void add_to(Tensor& total, Tensor grad) {
   total = kEngineOps.add(total, grad);
 }
 
+// Stands in for the caller's hooks during a pass. They come back when it ends, so code that it runs
+// must not find them and end their life.
+struct LentHooks final : SavedTensorHooks {
+  std::shared_ptr<PackedTensor> pack(const Tensor& tensor, const Node& owner) override {
+    return callers->pack(tensor, owner);
+  }
+
+  SavedTensorHooks* callers = thread_state().saved_tensor_hooks;
+};
+
 // Each formula takes the dtypes that its forward op had, wherever backward is called from.
-ThreadState state_for_backward(bool create_graph) {
+ThreadState state_for_backward(bool create_graph, LentHooks& hooks) {
   ThreadState state = thread_state();
   state.grad_enabled = create_graph;
   state.autocast_devices = 0;
+  if (hooks.callers != nullptr) state.saved_tensor_hooks = &hooks;
   return state;
 }
 
@@ -155,7 +167,7 @@ class Pass {
       : op_(op),
         root_(op, outputs, grads),
         retain_graph_(retain_graph),
-        state_(state_for_backward(create_graph)) {}
+        state_(state_for_backward(create_graph, hooks_)) {}
 
   // Limits the pass to what leads to `inputs`. With `capture`, their gradients are kept for
   // `captured` and do not reach `.grad`.
@@ -303,6 +315,7 @@ class Pass {
   const char* op_;
   Root root_;
   bool retain_graph_;
+  LentHooks hooks_;
   ThreadStateGuard state_;
   TaskTable tasks_;
   std::vector<Edge> targets_;

@@ -57,7 +57,32 @@ Tensor working_copy(const Tensor& source, const Tensor& model) {
   return source.defined() ? source.clone(MemoryFormat::Contiguous) : model.new_zeros(model.sizes());
 }
 
-Gradients fused_gradients(TensorList grads, RnnLayer layer, const RnnTrace& trace, Wanted wanted) {
+int64_t memory_width(const RnnLayer& layer) {
+  return cell_of(layer) == RnnCell::Gru || layer.c0.defined() ? hidden_of(layer) : 0;
+}
+
+/// Assigning to `.data`, or a hook, can give a saved tensor another shape or dtype.
+void check_saved(TensorList grads, const RnnLayer& layer, const RnnTrace& trace) {
+  const char* op = "_rnn_layer (backward)";
+  check_rnn_layer(op, layer);
+  const Tensor& input = layer.input;
+  if (input.dtype() != compute_dtype(input.dtype())) fail_dtype(op, input.dtype());
+  const auto check = [&](const Tensor& tensor, IntArrayRef sizes) {
+    ANDON_CHECK(!tensor.defined() || (tensor.sizes() == sizes && tensor.dtype() == input.dtype()),
+                "{}: a saved tensor has changed since the forward pass: expected {} {}, got {} {}",
+                op, input.dtype(), sizes, tensor.dtype(), tensor.sizes());
+  };
+  check(trace.gates, {input.size(0), layer.w_hh.size(0)});
+  check(trace.previous, {input.size(0), layer.h0.size(1)});
+  check(trace.memory, {input.size(0), memory_width(layer)});
+  check(grads[0], trace.previous.sizes());
+  check(grads[1], layer.h0.sizes());
+  if (layer.c0.defined()) check(grads[2], layer.c0.sizes());
+}
+
+Gradients fused_gradients(TensorList grads, RnnLayer layer, const RnnTrace& saved, Wanted wanted) {
+  const RnnTrace trace{saved.gates.contiguous(), saved.previous.contiguous(),
+                       saved.memory.contiguous()};
   const bool is_empty = trace.gates.numel() == 0;
   // Except in a GRU, the two biases have one gradient.
   const bool copies_bias = wanted[kBih] && wanted[kBhh] && cell_of(layer) != RnnCell::Gru;
@@ -210,7 +235,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> rnn_layer_impl(
   const Tensor state_bias = is_gru ? contiguous_in(b_hh, input.dtype()) : Tensor();
   const Tensor bias = is_gru || !b_hh.defined() ? b_ih : b_ih.defined() ? b_ih + b_hh : b_hh;
   const RnnTrace trace{linear(input, w_ih, bias), per_step(h0.size(1)),
-                       per_step(is_gru || c0.defined() ? hidden_of(layer) : 0)};
+                       per_step(memory_width(layer))};
   const Tensor output = per_step(h0.size(1));
   const Tensor h = working_copy(h0, h0);
   const Tensor c = working_copy(c0, c0);
@@ -223,6 +248,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> rnn_layer_impl(
 
 RnnLayerGradients rnn_layer_backward(TensorList grads, const RnnLayer& layer, const RnnTrace& trace,
                                      Wanted wanted) {
+  check_saved(grads, layer, trace);
   const autocast::Suspend in_the_layers_dtype;
   const Gradients out = GradMode::is_enabled() ? recorded_gradients(grads, layer, wanted)
                                                : fused_gradients(grads, layer, trace, wanted);

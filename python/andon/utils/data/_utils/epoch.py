@@ -46,10 +46,15 @@ class Sources:
 
 
 def _checksum(item: Any, so_far: int) -> int:
-    """Takes in a sampler's item, if that is an integer or a list of them."""
+    """Takes in the integers of a sampler's item, at any depth of lists, tuples and arrays."""
+    if hasattr(item, "tolist"):
+        item = item.tolist()
+    is_many = isinstance(item, list | tuple)
     try:
-        return zlib.crc32(array("q", item if isinstance(item, list | tuple) else [item]), so_far)
+        return zlib.crc32(array("q", item if is_many else [item]), so_far)
     except (TypeError, ValueError, OverflowError, RuntimeError):
+        for part in item if is_many else ():
+            so_far = _checksum(part, so_far)
         return so_far
 
 
@@ -125,10 +130,11 @@ class Epoch:
         except StopIteration:
             progress.is_exhausted = True
             return False
-        self._waiting.append((progress.drawn, item))
-        progress.pending.append(progress.drawn)
-        progress.drawn += 1
-        progress.checksum = _checksum(item, progress.checksum)
+        number, checksum = progress.drawn, _checksum(item, progress.checksum)
+        # Without a call, so that neither Ctrl-C nor a handler that saves the state comes between.
+        progress.pending += [number]
+        progress.drawn, progress.checksum = number + 1, checksum
+        self._waiting.append((number, item))
         return True
 
     def _note_first_draw(self) -> None:

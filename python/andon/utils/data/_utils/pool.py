@@ -19,6 +19,8 @@ from . import randomness, worker
 
 # A worker's own children can keep its files open after its death, so the system is asked as well.
 _POLL_S = 0.25
+# Sockets refuse timeouts of much more.
+_LONGEST_SEND_S = 1e6
 
 
 class _Member(NamedTuple):
@@ -70,6 +72,8 @@ def _stop(members: list[_Member], impatient: list[bool]) -> None:
     for _, channel, _ in members:
         with contextlib.suppress(OSError):
             if not impatient:
+                # A worker that is stuck may have let its socket fill up.
+                channel.socket.setblocking(False)
                 channel.send(Packet())
         channel.close()
     deadline = time.monotonic() + (0 if impatient else worker.GRACE_S)
@@ -100,6 +104,7 @@ class Pool:
 
     def __init__(self, context: Any, jobs: Sequence[worker.Job]) -> None:
         self._members: list[_Member] = []
+        self._timeout: float = 0
         # Not empty once waiting for the workers would be of no use.
         self._impatient: list[bool] = []
         self._finalizer = Finalize(self, _stop, (self._members, self._impatient), exitpriority=10)
@@ -147,10 +152,19 @@ class Pool:
             self.abort()
             raise
 
+    def set_timeout(self, seconds: float) -> None:
+        """How long a worker may keep `send` or `wait` waiting. 0 is for ever."""
+        self._timeout = seconds
+        for member in self._members:
+            member.channel.socket.settimeout(min(seconds, _LONGEST_SEND_S) or None)
+
     def send(self, number: int, packet: Packet) -> None:
         # That a worker has died is for `wait` to say, after the batch that is in hand.
         with self.aborting_on_failure(), contextlib.suppress(ConnectionError):
-            self._members[number].channel.send(packet)
+            try:
+                self._members[number].channel.send(packet)
+            except TimeoutError:
+                raise self._timeout_of([number]) from None
 
     def receive(self, number: int) -> Packet:
         self._impatient.clear()
@@ -159,12 +173,12 @@ class Pool:
         except ConnectionError:
             raise self._death_of(number) from None
 
-    def wait(self, numbers: Sequence[int], timeout: float) -> int:
-        """The first of these workers that has a reply. A timeout of 0 is none."""
+    def wait(self, numbers: Sequence[int]) -> int:
+        """The first of these workers that has a reply."""
         members = self._members
         connections = [members[number].channel.socket for number in numbers]
         sentinels = [member.process.sentinel for member in members]
-        deadline = time.monotonic() + (timeout or float("inf"))
+        deadline = time.monotonic() + (self._timeout or float("inf"))
         while True:
             ready = wait(connections + sentinels, max(0, min(_POLL_S, deadline - time.monotonic())))
             if not ready or any(sentinel in ready for sentinel in sentinels):
@@ -176,11 +190,14 @@ class Pool:
                     n for n, each in zip(numbers, connections, strict=True) if each in ready
                 )
             if time.monotonic() >= deadline:
-                self._impatient.append(True)
-                raise RuntimeError(
-                    f"DataLoader timed out after {timeout} seconds, waiting for worker "
-                    + " or ".join(map(str, numbers))
-                )
+                raise self._timeout_of(numbers)
+
+    def _timeout_of(self, numbers: Sequence[int]) -> RuntimeError:
+        self._impatient.append(True)
+        return RuntimeError(
+            f"DataLoader timed out after {self._timeout} seconds, waiting for worker "
+            + " or ".join(map(str, numbers))
+        )
 
     def _death_of(self, number: int) -> RuntimeError:
         process = self._members[number].process

@@ -26,8 +26,9 @@ def global_state() -> dict[str, Any]:
         "torch": generator_state(andon.default_generator),
         "python": (version, array("I", words).tobytes(), spare_normal),
     }
+    # Importing it waits for another thread that is halfway through doing so.
+    numpy = numpy_random() if "numpy.random" in sys.modules else None
     # Another bit generator than the default has no state of this form.
-    numpy = sys.modules.get("numpy.random")
     if numpy and (legacy := numpy.get_state(legacy=False))["bit_generator"] == "MT19937":
         twister = legacy["state"]
         state["numpy"] = (

@@ -38,7 +38,7 @@ class WorkerEpoch(Epoch):
 
     def begin(self, loader: DataLoader[Any], progress: Progress, resumes: bool) -> None:
         count = len(progress.workers)
-        self._timeout, self._in_order = loader.timeout, loader.in_order
+        self._in_order = loader.in_order
         self._is_persistent = loader.persistent_workers
         self._prefetch = loader.prefetch_factor or 2
         pool, self._pool = self._pool, None
@@ -52,6 +52,7 @@ class WorkerEpoch(Epoch):
                 for number, own in enumerate(progress.workers)
             ]
             pool = Pool(loader.multiprocessing_context or multiprocessing.get_context(), jobs)
+        pool.set_timeout(loader.timeout)
         self._pool, self._owed = pool, [deque() for _ in range(count)]
         self._note_first_draw()
         self._keep_busy(pool)
@@ -90,7 +91,7 @@ class WorkerEpoch(Epoch):
 
     def _receive(self, pool: Pool, workers: list[int]) -> tuple[int, Reply]:
         progress = self.progress
-        worker = pool.wait(workers, self._timeout)
+        worker = pool.wait(workers)
         with pool.aborting_on_failure():
             reply: Reply = pool.receive(worker).unpack()
             if reply.failure is not None and reply.failure.is_fatal:
