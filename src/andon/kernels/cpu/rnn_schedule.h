@@ -83,8 +83,9 @@ class Schedule {
  private:
   // Multiply-adds that repay handing them to another thread.
   static constexpr int64_t kWorkPerThread = 1 << 18;
-  // Weights up to this size stay in a core's second-level cache from step to step.
-  static constexpr int64_t kCachedBytes = 512 << 10;
+  // Every thread can stream weights of this size from the shared cache as fast as it multiplies,
+  // which costs less than passing cache lines between slices at every step.
+  static constexpr int64_t kCachedBytes = 4 << 20;
   // With fewer units or sequences than these, a tile spends its time loading.
   static constexpr int64_t kSliceUnits = 32;
   static constexpr int64_t kBandSequences = 4;
