@@ -17,6 +17,7 @@ import pytest
 
 import andon
 from andon.utils.data import DataLoader, get_worker_info
+from andon.utils.data._utils import worker
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|worker processes in total)")
 
@@ -293,6 +294,22 @@ def test_timeout_while_a_stopped_worker_takes_no_more_orders():
     )
     with pytest.raises(RuntimeError, match=r"timed out after 0\.05 seconds, waiting for worker 0"):
         list(loader)
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_has_just_been_forked(monkeypatch):
+    def interrupted_run(*arguments, run=worker.run):
+        os.kill(os.getpid(), signal.SIGINT)
+        run(*arguments)
+
+    def is_blocked(_):
+        return signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+    monkeypatch.setattr(worker, "run", interrupted_run)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert list(loader_of(is_blocked, 2)) == [False, False] and not is_blocked(0)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_an_endless_timeout():

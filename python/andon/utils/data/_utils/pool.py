@@ -68,6 +68,18 @@ def _link() -> tuple[Channel, socket.socket]:
     return Channel(ours), theirs
 
 
+@contextlib.contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A fork that is interrupted before it has closed its parent's sockets outlives that parent."""
+    # Setting the mask may raise for a signal that came earlier, so reading it is a step by itself.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _stop(members: list[_Member], impatient: list[bool]) -> None:
     for _, channel, _ in members:
         with contextlib.suppress(OSError):
@@ -113,7 +125,8 @@ class Pool:
         with self.aborting_on_failure(), _Courier() as courier:
             for job in jobs:
                 if context.get_start_method() == "fork":
-                    self._start(context, job.id, job)
+                    with _ctrl_c_held_back():
+                        self._start(context, job.id, job)
                 else:
                     courier.job = job
                     courier.deliver(self._start(context, job.id, courier))
