@@ -35,9 +35,11 @@ from ._creation import (
 from ._dtypes import *
 from ._exchange import from_dlpack as from_dlpack, to_dlpack as to_dlpack
 from ._functional import (  # type: ignore[assignment, no-redef]
+    _assert as _assert,
     broadcast_shapes as broadcast_shapes,
     broadcast_tensors as broadcast_tensors,
     compile as compile,
+    conj as conj,
     get_default_device as get_default_device,
     get_num_interop_threads as get_num_interop_threads,
     is_complex as is_complex,
@@ -51,6 +53,7 @@ from ._functional import (  # type: ignore[assignment, no-redef]
     set_num_interop_threads as set_num_interop_threads,
     set_printoptions as set_printoptions,
     split as split,
+    typename as typename,
 )
 from ._tensor_functions import *  # type: ignore[assignment, no-redef]
 from ._legacy_tensors import (
@@ -102,9 +105,12 @@ if TYPE_CHECKING:
         accelerator as accelerator,
         amp as amp,
         backends as backends,
+        compiler as compiler,
         cpu as cpu,
         cuda as cuda,
+        distributed as distributed,
         distributions as distributions,
+        jit as jit,
         linalg as linalg,
         multiprocessing as multiprocessing,
         nn as nn,
@@ -119,6 +125,7 @@ if TYPE_CHECKING:
         types as types,
         utils as utils,
         version as version,
+        xpu as xpu,
     )
     from ._alias import alias_torch as alias_torch
     from ._autocast_state import (
@@ -155,13 +162,13 @@ _overridable.make_functions_overridable(
         broadcast_shapes compile from_dlpack from_numpy frombuffer get_default_device
         get_num_interop_threads get_rng_state initial_seed is_tensor manual_seed seed
         set_default_device set_default_tensor_type set_num_interop_threads set_printoptions
-        set_rng_state to_dlpack
+        set_rng_state to_dlpack typename
     """.split(),  # noqa: SIM905
     modes_only=("as_tensor", "asarray", "tensor"),
 )
 
 # Loaded on first use, which keeps `import andon` quick.
-_LAZY_MODULES = "_utils accelerator amp backends cpu cuda distributions linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version"
+_LAZY_MODULES = "_utils accelerator amp backends compiler cpu cuda distributed distributions jit linalg multiprocessing nn optim overrides return_types safetensors serialization special storage testing types utils version xpu"
 _LAZY_HOMES = {
     "_alias": "alias_torch",
     "_autocast_state": (
@@ -187,6 +194,8 @@ def _load(name: str) -> Any:
     if name in _LAZY_MODULES.split():
         return import_module(f".{name}", __name__)
     home = "storage" if name.endswith("Storage") else _LAZY_NAMES.get(name)
+    if name.startswith("_foreach_"):
+        home = "_foreach"
     value = getattr(import_module(f".{home}", __name__), name, None) if home else None
     if value is None:
         raise missing_attribute(__name__, name)

@@ -17,6 +17,27 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
     return isinstance(obj, Tensor)
 
 
+def typename(obj: object) -> str:
+    """The old class name of a tensor, and the dotted name of any other class or function."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named: Any = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return str(
+        named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"
+    )
+
+
+def _assert(condition: object, message: str) -> None:
+    """An `assert` that `python -O` keeps."""
+    if not condition:
+        raise AssertionError(message)
+
+
+def conj(input: Tensor) -> Tensor:
+    return input.conj()
+
+
 def is_floating_point(input: Tensor) -> bool:
     return input.is_floating_point()
 

@@ -18,6 +18,11 @@ def missing_module(name: str) -> ModuleNotFoundError:
     return ModuleNotFoundError(_message(name), name=name)
 
 
+def missing_feature(path: str) -> NotImplementedError:
+    """For a name that exists only so that it can be imported."""
+    return NotImplementedError(_message(path))
+
+
 def explain_missing_names(module_name: str, lazy_submodules: tuple[str, ...] = ()) -> None:
     """Gives a module its `__getattr__`. A visible one would make type checkers accept any name."""
 
@@ -39,12 +44,13 @@ class _Missing:
 
 
 _MISSING_FROM_TENSOR = """
-H adjoint angle apply_ as_strided_ as_strided_scatter cauchy_ ccol_indices cdouble cfloat chalf
-cholesky cholesky_inverse cholesky_solve coalesce col_indices conj conj_physical conj_physical_
+_make_wrapper_subclass
+H adjoint angle as_strided_ as_strided_scatter cauchy_ ccol_indices cdouble cfloat chalf
+cholesky cholesky_inverse cholesky_solve coalesce col_indices conj_physical conj_physical_
 const_data_ptr crow_indices dense_dim dequantize det dim_order eig frexp geometric_ geqrf grad_dtype
 hash_tensor histogram i0 i0_ igamma igamma_ igammac igammac_ imag index indices int_repr inverse ipu
-is_coalesced is_conj is_distributed is_ipu is_maia is_mps is_mtia is_neg is_set_to is_shared
-is_sparse_csr is_vulkan is_xla is_xpu isreal istft log_normal_ logdet lstsq lu lu_solve mH map2_
+is_coalesced is_conj is_distributed is_ipu is_maia is_mtia is_neg is_set_to is_shared
+is_sparse_csr is_vulkan isreal istft log_normal_ logdet lstsq lu lu_solve mH map2_
 map_ matrix_exp module_load mtia new_empty_strided nextafter nextafter_ nonzero_static orgqr ormqr
 pin_memory pinverse polygamma polygamma_ q_per_channel_axis q_per_channel_scales
 q_per_channel_zero_points q_scale q_zero_point qr qscheme record_stream reinforce resize resize_as

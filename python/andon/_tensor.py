@@ -99,6 +99,10 @@ class Tensor(_C.TensorBase, TensorFunctionMethods, MissingTensorMembers):
     def real(self) -> Tensor:
         return self
 
+    def conj(self) -> Tensor:
+        """This tensor, since every dtype is real."""
+        return self
+
     @property
     def itemsize(self) -> builtins.int:
         return self.element_size()
@@ -127,6 +131,12 @@ class Tensor(_C.TensorBase, TensorFunctionMethods, MissingTensorMembers):
 
     def get_device(self) -> builtins.int:
         return -1 if self.is_cpu else self.device.index or 0
+
+    @property
+    def is_mps(self) -> builtins.bool:
+        return False
+
+    is_xla = is_xpu = is_mps
 
     def is_pinned(self) -> builtins.bool:
         return False
@@ -223,6 +233,14 @@ class Tensor(_C.TensorBase, TensorFunctionMethods, MissingTensorMembers):
         from ._exchange import DLPACK_CPU
 
         return DLPACK_CPU
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Self:
+        """Replaces each element with `callable(element)`, at Python's speed."""
+        if self.requires_grad:
+            raise RuntimeError("apply_: the tensor requires grad; use tensor.detach().apply_()")
+        values = [callable(value) for value in self.flatten().tolist()]
+        self.copy_(self.new_tensor(values).view(self.shape))
+        return self
 
     # Python's protocols.
 

@@ -51,6 +51,27 @@ const char* expectation(const Parameter& parameter) {
   }
 }
 
+// The distinct types among `items`, such as "int and float".
+std::string types_among(PyObject* const* items, size_t count) {
+  constexpr size_t kMaxShown = 4;
+  std::vector<std::string_view> names;
+  std::string text;
+  for (size_t i = 0; i < count && names.size() < kMaxShown; ++i) {
+    const std::string_view name = type_name(items[i]);
+    if (std::ranges::find(names, name) != names.end()) continue;
+    text.append(names.empty() ? "" : " and ") += name;
+    names.push_back(name);
+  }
+  return text;
+}
+
+// Where a list is wanted, a list is refused for what it holds.
+std::string describe(PyObject* object) {
+  if (!is_list_or_tuple(object) || PySequence_Fast_GET_SIZE(object) == 0) return type_name(object);
+  return format("{} of {}", type_name(object),
+                types_among(PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object)));
+}
+
 template <class... Args>
 bool refuse(std::string* why, const char* pattern, const Args&... args) {
   if (why != nullptr) *why = format(pattern, args...);
@@ -159,12 +180,14 @@ bool Arguments::match(const Overload& overload, const Call& call, bool lenient, 
       if (object == nullptr && !parameter.has_default)
         return refuse(why, "argument '{}' is missing", python_name(parameter));
     } else if (spread && i == overload.positional[0]) {
-      if (!convert_integers(parameter, call.args, call.count))
-        return refuse(why, "argument '{}' must be ints", parameter.name);
+      if (!convert_integers(parameter, call.args, call.count)) {
+        return why != nullptr && refuse(why, "argument '{}' must be ints, got {}", parameter.name,
+                                        types_among(call.args, call.count));
+      }
     } else if (!convert(parameter, object, value)) {
       return why != nullptr &&
              refuse(why, "argument '{}' must be {}, got {}", python_name(parameter),
-                    expectation(parameter), type_name(object));
+                    expectation(parameter), describe(object));
     }
   }
   // Lists are pointed to only now that no more will be added.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 #include <vector>
 
 #include "bindings.h"
@@ -45,6 +46,28 @@ bool finds_override(PyObject* object, int depth) {
   return depth > 0 && std::ranges::any_of(items_of(object), [&](PyObject* item) {
            return !is_ordinary(item) && finds_override(item, depth - 1);
          });
+}
+
+// Each library takes the other's tensors for tensor-like objects, whose handler calls it again.
+[[noreturn]] void refuse_mixed_libraries(nb::handle func) {
+  ANDON_THROW(Type,
+              "{}(): tensors of andon and of PyTorch cannot be mixed; convert with from_dlpack, or "
+              "start the program with `andon run`, so that every `import torch` gives andon",
+              nb::str(nb::getattr(func, "__name__", func)).c_str());
+}
+
+bool is_pytorch_tensor(PyObject* object) {
+  for (PyTypeObject* type = Py_TYPE(object); type != nullptr; type = type->tp_base) {
+    if (std::string_view(type->tp_name).starts_with("torch._C.")) return true;
+  }
+  return false;
+}
+
+bool is_pytorch_function(nb::handle func) {
+  const nb::object owner = nb::getattr(func, "__objclass__", func);
+  const nb::str module(nb::getattr(owner, "__module__", nb::none()));
+  const std::string_view name = module.c_str();
+  return name.substr(0, name.find('.')) == "torch";
 }
 
 bool is_mode_enabled() { return state.audience != Audience::Nobody && !state.modes.empty(); }
@@ -113,6 +136,9 @@ nb::object call_without_tensor_likes(nb::handle func, nb::handle /*types*/, nb::
   ANDON_CHECK_TYPE(kwargs.is_none() || PyDict_Check(kwargs.ptr()),
                    "__torch_function__: kwargs must be a dict or None, got {}",
                    type_name(kwargs.ptr()));
+  // PyTorch ignores our flag and asks again, so only a nested call needs the test.
+  if (state.audience != Audience::Everyone && is_pytorch_function(func))
+    refuse_mixed_libraries(func);
   const IgnoreTensorLikes ignored;
   return nb::steal(
       Owned(PyObject_Call(func.ptr(), tuple.get(), kwargs.is_none() ? nullptr : kwargs.ptr()))
@@ -191,6 +217,7 @@ PyObject* Handlers::offer(PyObject* func, PyObject* args, PyObject* kwargs) cons
     if (result.get() != Py_NotImplemented) return result.release();
   }
   for (PyObject* object : objects_) {
+    if (is_pytorch_tensor(object)) refuse_mixed_libraries(func);
     Owned result(ask(object));
     if (result.get() != Py_NotImplemented) return result.release();
   }

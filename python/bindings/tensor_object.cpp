@@ -60,9 +60,19 @@ PyObject* construct(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/
   return guarded([&] { return wrap_as(type, allocate("Tensor", 0, get_default_dtype(), kCPU)); });
 }
 
+// Asked of each tensor, not of its class: libraries define such classes that a program never uses.
+void refuse_dispatch_handler(PyTypeObject* type) {
+  static PyObject* const name = Owned(PyUnicode_InternFromString("__torch_dispatch__")).release();
+  ANDON_CHECK_IMPLEMENTED(_PyType_Lookup(type, name) == nullptr,
+                          "{}: andon never calls __torch_dispatch__, which this class defines; "
+                          "use __torch_function__",
+                          type->tp_name);
+}
+
 }  // namespace
 
 PyObject* wrap_as(PyTypeObject* type, Tensor tensor) {
+  if (type != tensor_type) refuse_dispatch_handler(type);
   PyObject* self = Owned(type->tp_alloc(type, 0)).release();
   tensor.impl().python_object = self;
   new (&object_of(self).tensor) Tensor(std::move(tensor));

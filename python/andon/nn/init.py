@@ -44,6 +44,12 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     return _C._init_fans(tensor)
 
 
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"_calculate_correct_fan: mode must be fan_in or fan_out, got {mode!r}")
+    return _C._init_fans(tensor)[mode.lower() == "fan_out"]
+
+
 def constant_(tensor: Tensor, val: float) -> Tensor:
     with andon.no_grad():
         return tensor.fill_(val)

@@ -14,5 +14,5 @@ __all__ = ["checkpoint", "cmake_prefix_path", "data", "deterministic", "dlpack",
 cmake_prefix_path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "share", "cmake")
 
 explain_missing_names(
-    __name__, lazy_submodules=("checkpoint", "data", "deterministic", "dlpack", "hooks")
+    __name__, lazy_submodules=("_pytree", "checkpoint", "data", "deterministic", "dlpack", "hooks")
 )

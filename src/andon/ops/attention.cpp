@@ -287,6 +287,15 @@ Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key,
                   query.size(-3), key.size(-3), value.size(-3));
       sizes.back() = query.size(-3);
     }
+    for (size_t back = 1; back <= std::min(leading.size(), sizes.size()); ++back) {
+      const int64_t ours = leading[leading.size() - back];
+      const int64_t theirs = sizes[sizes.size() - back];
+      ANDON_CHECK(ours == theirs || ours == 1 || theirs == 1,
+                  "{}: the batch and head dims of query, key and value must match or be 1, got "
+                  "shapes {}, {} and {}{}",
+                  kOp, query.sizes(), key.sizes(), value.sizes(),
+                  back == 1 && theirs < ours ? "; grouped queries need enable_gqa=True" : "");
+    }
     leading = broadcast_shapes(kOp, leading, sizes);
   }
   check_mask(attn_mask, query, with_last(leading, query.size(-2), key.size(-2)));

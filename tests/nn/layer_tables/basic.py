@@ -65,6 +65,7 @@ CASES = [
     case("BatchNorm2d", IMAGE, 4, eps=1e-3, momentum=0.4, bias=False),
     case("BatchNorm2d", IMAGE, 4, track_running_stats=False),
     case("BatchNorm3d", (*IMAGE, 2), 4),
+    case("SyncBatchNorm", IMAGE, 4, momentum=0.4),
     case("LayerNorm", IMAGE, [7, 6], 1e-3),
     case("LayerNorm", ROWS, 4, bias=False),
     case("LayerNorm", ROWS, 4, elementwise_affine=False),
