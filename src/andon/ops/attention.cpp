@@ -309,7 +309,7 @@ Tensor scaled_dot_product_attention_impl(const Tensor& query, const Tensor& key,
     values = spread_heads(values, heads);
   }
   const bool mask_fits = !attn_mask.defined() || attn_mask.dim() <= 3 || batch.size() == 1;
-  const Tensor out = std::get<0>(_fused_attention(
+  Tensor out = std::get<0>(_fused_attention(
       spread_heads(as_heads(query, batch), heads), keys, values,
       mask_fits ? attn_mask : as_heads(attn_mask, batch), dropout_p, is_causal, scale));
   if (leading.size() == 2) return out;

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from andon import _C, Tensor
+from andon._overridable import overridable
 
 from .container import ModuleList, Sequential
 from .linear import Linear
@@ -20,6 +21,12 @@ class _ASMoutput(NamedTuple):
     output: Tensor
     #: The negated mean of `output`.
     loss: Tensor
+
+
+@overridable
+def _compute(formula: Any, *arguments: Any) -> Any:
+    """The formulas are not ops, so nothing else offers them to `__torch_function__`."""
+    return formula(*arguments)
 
 
 class AdaptiveLogSoftmaxWithLoss(Module):
@@ -69,12 +76,12 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         return (self.head if part == 0 else self.tail[part - 1])(input)
 
     def forward(self, input_: Tensor, target_: Tensor) -> _ASMoutput:
-        return _ASMoutput(*_C._adaptive_loss(input_, target_, self.cutoffs, self._scores))
+        return _ASMoutput(*_compute(_C._adaptive_loss, input_, target_, self.cutoffs, self._scores))
 
     def log_prob(self, input: Tensor) -> Tensor:
         """That of every class."""
-        return _C._adaptive_log_prob(input, self.cutoffs, self._scores)
+        return _compute(_C._adaptive_log_prob, input, self.cutoffs, self._scores)
 
     def predict(self, input: Tensor) -> Tensor:
         """The most probable class."""
-        return _C._adaptive_predict(input, self.cutoffs, self._scores)
+        return _compute(_C._adaptive_predict, input, self.cutoffs, self._scores)
