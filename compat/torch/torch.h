@@ -16,5 +16,7 @@ using namespace at;
 }
 
 #define TORCH_ARG ANDON_ARG
+// `AnyModule` finds the defaults of `forward` by itself.
+#define FORWARD_HAS_DEFAULT_ARGS(...)
 #define TORCH_MODULE ANDON_MODULE
 #define TORCH_MODULE_IMPL ANDON_MODULE_IMPL

@@ -17,3 +17,4 @@ endforeach()
 
 target_compile_definitions(serialize_test PRIVATE ANDON_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(nn_test PRIVATE andon::torch_compat)
+target_link_libraries(twins_test PRIVATE andon::torch_compat)

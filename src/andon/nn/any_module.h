@@ -33,8 +33,8 @@ class ANDON_API AnyValue {
 template <class M>
 concept HandleOrModule = ModuleHandle<M> || std::is_base_of_v<Module, std::decay_t<M>>;
 
-/// Arguments must have exactly the types that `forward` declares. Its default arguments apply when
-/// it is given one tensor.
+/// Arguments must have exactly the types that `forward` declares. Those with a default may be
+/// left out.
 class ANDON_API AnyModule {
  public:
   AnyModule() = default;
@@ -92,21 +92,41 @@ class ANDON_API AnyModule {
 
  private:
   template <class... Params>
-  struct Signature {};
+  struct Signature {
+    static constexpr std::index_sequence_for<Params...> kIndices{};
+  };
   template <class Class, class Result, class... Params>
   static Signature<Params...> signature_of(Result (Class::*)(Params...));
   template <class Class, class Result, class... Params>
   static Signature<Params...> signature_of(Result (Class::*)(Params...) const);
 
-  template <class M, class... Params>
-  static AnyValue invoke_as(M& module, std::vector<AnyValue>& args, Signature<Params...> /*tag*/) {
-    ANDON_CHECK_TYPE(args.size() == sizeof...(Params), "{}::forward takes {} arguments, got {}",
-                     module.name(), sizeof...(Params), args.size());
-    return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      return AnyValue(HookRunner::call(
-          module, std::forward<Params>(args[kIndex].template get<std::decay_t<Params>>())...));
+  template <class M, class Params, size_t... kIndex>
+  static constexpr bool accepts(std::index_sequence<kIndex...> /*indices*/) {
+    return requires(M & module) {
+      module.forward(std::declval<std::tuple_element_t<kIndex, Params>>()...);
+    };
+  }
+
+  /// Passes the parameters at `kIndex`, or fewer of them if `args` has fewer.
+  template <class M, class... Params, size_t... kIndex>
+  static AnyValue invoke_as(M& module, std::vector<AnyValue>& args, Signature<Params...> declared,
+                            std::index_sequence<kIndex...> /*indices*/) {
+    using Types = std::tuple<Params...>;
+    constexpr size_t kCount = sizeof...(kIndex);
+    if constexpr (kCount > 0) {
+      constexpr std::make_index_sequence<kCount - 1> kFewer;
+      if constexpr (accepts<M, Types>(kFewer)) {
+        if (args.size() < kCount) return invoke_as(module, args, declared, kFewer);
+      }
     }
-    (std::index_sequence_for<Params...>());
+    ANDON_CHECK_TYPE(args.size() == kCount, "{}::forward takes {} arguments, got {}", module.name(),
+                     kCount, args.size());
+    return AnyValue(
+        HookRunner::call(module, unwrap<std::tuple_element_t<kIndex, Types>>(args[kIndex])...));
+  }
+  template <class Param>
+  static Param&& unwrap(AnyValue& value) {
+    return std::forward<Param>(value.get<std::decay_t<Param>>());
   }
 
   template <class M>
@@ -117,7 +137,7 @@ class ANDON_API AnyModule {
       if constexpr (!TensorModule<M> || !(std::is_same_v<Declared, Signature<Tensor>> ||
                                           std::is_same_v<Declared, Signature<const Tensor&>>)) {
         forward_any_ = [](Module& module, std::vector<AnyValue>& args) {
-          return invoke_as(dynamic_cast<M&>(module), args, Declared());
+          return invoke_as(dynamic_cast<M&>(module), args, Declared(), Declared::kIndices);
         };
       }
     } else {

@@ -112,8 +112,8 @@ using FeatureAlphaDropoutOptions = DropoutOptions;
 struct SpectralNormOptions {
   ANDON_ARG(int64_t, n_power_iterations) = 1;
   ANDON_ARG(double, eps) = 1e-12;
-  /// The dim of the weight that counts the outputs: 1 for a transposed convolution.
-  ANDON_ARG(int64_t, dim) = 0;
+  /// The dim of the weight that counts the outputs: by default 0, or 1 in a transposed convolution.
+  ANDON_ARG(std::optional<int64_t>, dim);
 };
 
 }  // namespace andon::nn

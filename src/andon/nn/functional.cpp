@@ -10,6 +10,7 @@
 #include "andon/generated/ragged.h"
 #include "andon/generated/softmax.h"
 #include "andon/nn/formulas.h"
+#include "andon/nn/vision_functional.h"
 #include "andon/ops/similarity.h"
 
 namespace andon::nn::functional {
@@ -132,11 +133,11 @@ Tensor avg_pool1d(const Tensor& input, const AvgPool1dOptions& options) {
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& input, const AdaptiveAvgPool1dOptions& options) {
-  return andon::adaptive_avg_pool1d(input, options.output_size());
+  return andon::adaptive_avg_pool1d(input, options.output_size().of(input));
 }
 
 Tensor adaptive_max_pool1d(const Tensor& input, const AdaptiveMaxPool1dOptions& options) {
-  return std::get<0>(andon::adaptive_max_pool1d(input, options.output_size()));
+  return std::get<0>(andon::adaptive_max_pool1d(input, options.output_size().of(input)));
 }
 
 Tensor max_pool2d(const Tensor& input, const MaxPool2dOptions& options) {
@@ -157,11 +158,11 @@ Tensor avg_pool2d(const Tensor& input, const AvgPool2dOptions& options) {
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& input, const AdaptiveAvgPool2dOptions& options) {
-  return andon::adaptive_avg_pool2d(input, options.output_size());
+  return andon::adaptive_avg_pool2d(input, options.output_size().of(input));
 }
 
 Tensor adaptive_max_pool2d(const Tensor& input, const AdaptiveMaxPool2dOptions& options) {
-  return std::get<0>(andon::adaptive_max_pool2d(input, options.output_size()));
+  return std::get<0>(andon::adaptive_max_pool2d(input, options.output_size().of(input)));
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MSELossOptions& options) {
@@ -306,6 +307,13 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Conv2dFuncOptions
   });
 }
 
+Tensor conv3d(const Tensor& input, const Tensor& weight, const Conv3dFuncOptions& options) {
+  return with_padding(options.padding(), [&](auto padding) {
+    return andon::conv3d(input, weight, options.bias(), options.stride(), padding,
+                         options.dilation(), options.groups());
+  });
+}
+
 Tensor pad(const Tensor& input, const PadFuncOptions& options) {
   constexpr std::array kModes = {"constant", "reflect", "replicate", "circular"};
   return andon::pad(input, options.pad(), kModes[static_cast<size_t>(options.mode())],
@@ -383,10 +391,13 @@ Tensor local_response_norm(const Tensor& input, const LocalResponseNormOptions& 
 }
 
 Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options) {
-  return formulas::normalize(input, options.p(), options.dim(), options.eps(), {});
+  return formulas::normalize(input, options.p(), options.dim(), options.eps(),
+                             options.out().value_or(Tensor()));
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingFuncOptions& options) {
+  ANDON_CHECK_IMPLEMENTED(!options.sparse(),
+                          "embedding: andon has no sparse gradients; use sparse(false)");
   int64_t padding = -1;
   if (const auto& index = options.padding_idx()) {
     const int64_t rows = weight.size(0);

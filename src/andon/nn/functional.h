@@ -190,6 +190,7 @@ ANDON_API Tensor conv2d(const Tensor& input, const Tensor& weight,
                         const Conv2dFuncOptions& options = {});
 
 struct PadFuncOptions {
+  using mode_t = PadMode;
   /// The amounts before and after each of the last dims, the last dim first.
   PadFuncOptions(std::vector<int64_t> pad) : pad_(std::move(pad)) {}
   PadFuncOptions(std::initializer_list<int64_t> pad) : pad_(pad) {}
@@ -282,6 +283,7 @@ struct NormalizeFuncOptions {
   ANDON_ARG(double, p) = 2;
   ANDON_ARG(int64_t, dim) = 1;
   ANDON_ARG(double, eps) = 1e-12;
+  ANDON_ARG(std::optional<Tensor>, out);
 };
 /// Divides by the `p`-norm along `dim`, or by `eps` if that is larger.
 ANDON_API Tensor normalize(const Tensor& input, const NormalizeFuncOptions& options = {});
@@ -292,6 +294,8 @@ struct EmbeddingFuncOptions {
   ANDON_ARG(std::optional<double>, max_norm);
   ANDON_ARG(double, norm_type) = 2;
   ANDON_ARG(bool, scale_grad_by_freq) = false;
+  /// Refused if true.
+  ANDON_ARG(bool, sparse) = false;
 };
 ANDON_API Tensor embedding(const Tensor& input, const Tensor& weight,
                            const EmbeddingFuncOptions& options = {});

@@ -42,6 +42,8 @@ struct ConvPadding : std::variant<ExpandingArray<D>, AutoPadding> {
 
 template <size_t D>
 struct ConvOptions {
+  using padding_t = ConvPadding<D>;
+  using padding_mode_t = PadMode;
   ConvOptions(int64_t in_channels, int64_t out_channels, ExpandingArray<D> kernel_size)
       : in_channels_(in_channels), out_channels_(out_channels), kernel_size_(kernel_size) {}
   ANDON_ARG(int64_t, in_channels);
@@ -60,6 +62,7 @@ using Conv3dOptions = ConvOptions<3>;
 
 template <size_t D>
 struct ConvTransposeOptions {
+  using padding_mode_t = PadMode;
   ConvTransposeOptions(int64_t in_channels, int64_t out_channels, ExpandingArray<D> kernel_size)
       : in_channels_(in_channels), out_channels_(out_channels), kernel_size_(kernel_size) {}
   ANDON_ARG(int64_t, in_channels);
@@ -106,10 +109,40 @@ using AvgPool1dOptions = AvgPoolOptions<1>;
 using AvgPool2dOptions = AvgPoolOptions<2>;
 using AvgPool3dOptions = AvgPoolOptions<3>;
 
+/// A size for each of the last `D` dims, where `std::nullopt` stands for the input's.
+template <size_t D>
+class AdaptiveSizes {
+ public:
+  AdaptiveSizes(int64_t all) { sizes_.fill(all); }
+  AdaptiveSizes(std::initializer_list<std::optional<int64_t>> sizes) { assign(sizes); }
+  AdaptiveSizes(const std::vector<int64_t>& sizes) { assign(sizes); }
+  AdaptiveSizes(IntArrayRef sizes) { assign(sizes); }
+
+  const std::array<std::optional<int64_t>, D>& operator*() const { return sizes_; }
+  const std::array<std::optional<int64_t>, D>* operator->() const { return &sizes_; }
+  std::vector<int64_t> of(const Tensor& input) const {
+    std::vector<int64_t> found;
+    for (int64_t dim = -int64_t{D}; const auto& size : sizes_) {
+      found.push_back(size ? *size : input.size(dim));
+      ++dim;
+    }
+    return found;
+  }
+
+ private:
+  template <class Sizes>
+  void assign(const Sizes& sizes) {
+    ANDON_CHECK(sizes.size() == D, "expected {} sizes, got {}", D, sizes.size());
+    for (size_t i = 0; i < D; ++i) sizes_[i] = sizes.begin()[i];
+  }
+
+  std::array<std::optional<int64_t>, D> sizes_;
+};
+
 template <size_t D>
 struct AdaptivePoolOptions {
-  AdaptivePoolOptions(ExpandingArray<D> output_size) : output_size_(output_size) {}
-  ANDON_ARG(ExpandingArray<D>, output_size);
+  AdaptivePoolOptions(AdaptiveSizes<D> output_size) : output_size_(output_size) {}
+  ANDON_ARG(AdaptiveSizes<D>, output_size);
 };
 using AdaptiveAvgPool1dOptions = AdaptivePoolOptions<1>;
 using AdaptiveAvgPool2dOptions = AdaptivePoolOptions<2>;
@@ -126,6 +159,7 @@ struct BatchNormOptions {
   ANDON_ARG(std::optional<double>, momentum) = 0.1;
   ANDON_ARG(bool, affine) = true;
   ANDON_ARG(bool, track_running_stats) = true;
+  ANDON_ARG(bool, bias) = true;
 };
 using BatchNorm1dOptions = BatchNormOptions;
 using BatchNorm2dOptions = BatchNormOptions;
@@ -158,6 +192,8 @@ struct EmbeddingOptions {
   ANDON_ARG(std::optional<double>, max_norm);
   ANDON_ARG(double, norm_type) = 2;
   ANDON_ARG(bool, scale_grad_by_freq) = false;
+  /// Refused if true.
+  ANDON_ARG(bool, sparse) = false;
   /// A table to start from, instead of a random one.
   ANDON_ARG(Tensor, _weight);
 };
@@ -168,6 +204,7 @@ struct EmbeddingFromPretrainedOptions {
   ANDON_ARG(std::optional<double>, max_norm);
   ANDON_ARG(double, norm_type) = 2;
   ANDON_ARG(bool, scale_grad_by_freq) = false;
+  ANDON_ARG(bool, sparse) = false;
 };
 
 struct InPlaceOptions {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "andon/core/platform/type_name.h"
+#include "andon/core/thread_generator.h"
 #include "andon/core/thread_state.h"
 #include "andon/nn/holder.h"
 #include "andon/nn/utils.h"
@@ -156,6 +157,24 @@ void Module::apply(const std::function<void(const std::string&, Module&)>& funct
   for (const auto& [path, module] : named_modules(prefix, false)) function(path, *module);
 }
 
+void Module::apply(const std::function<void(const Module&)>& function) const {
+  visit("", true, [&](const std::string& /*path*/, const Module& module) { function(module); });
+}
+
+void Module::apply(const std::function<void(const std::string&, const Module&)>& function,
+                   const std::string& prefix) const {
+  visit(prefix, true, function);
+}
+
+void Module::apply(const std::function<void(const Ptr&)>& function) const {
+  for (const Ptr& module : modules()) function(module);
+}
+
+void Module::apply(const std::function<void(const std::string&, const Ptr&)>& function,
+                   const std::string& prefix) const {
+  for (const auto& [path, module] : named_modules(prefix)) function(path, module);
+}
+
 void Module::train(bool on) {
   is_training_ = on;
   for (const auto& child : children_) child.value()->train(on);
@@ -203,6 +222,8 @@ void Module::register_members() { Module::clone(); }
 void Module::assign(Module&& /*other*/) { Module::clone(); }
 
 Module::Ptr Module::finish_clone(Ptr copy, const std::optional<Device>& device) const {
+  // `reset` draws starting values that are then overwritten, while Python's deep copy draws none.
+  const ThreadGeneratorGuard spare_stream(0);
   copy->parameters_.clear();
   copy->buffers_.clear();
   copy->transient_buffers_.clear();

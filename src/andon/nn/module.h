@@ -84,6 +84,13 @@ class ANDON_API Module : public std::enable_shared_from_this<Module> {
   void apply(const std::function<void(Module&)>& function);
   void apply(const std::function<void(const std::string&, Module&)>& function,
              const std::string& prefix = "");
+  void apply(const std::function<void(const Module&)>& function) const;
+  void apply(const std::function<void(const std::string&, const Module&)>& function,
+             const std::string& prefix = "") const;
+  /// These two need this module to be owned by a `shared_ptr` or a holder.
+  void apply(const std::function<void(const Ptr&)>& function) const;
+  void apply(const std::function<void(const std::string&, const Ptr&)>& function,
+             const std::string& prefix = "") const;
 
   /// This module as an `M`, which may name a holder; null if it is something else.
   template <class M>
@@ -109,7 +116,8 @@ class ANDON_API Module : public std::enable_shared_from_this<Module> {
   virtual void to(ScalarType dtype, bool non_blocking = false);
   virtual void to(Device device, bool non_blocking = false);
 
-  /// A deep copy. The class must derive from `Cloneable`.
+  /// A deep copy, which leaves the random stream where it was. The class must derive from
+  /// `Cloneable`.
   virtual Ptr clone(const std::optional<Device>& device = std::nullopt) const;
 
   /// Every parameter and persistent buffer by dotted path, detached but not copied.

@@ -8,17 +8,6 @@
 
 namespace andon::nn::functional {
 
-Tensor conv3d(const Tensor& input, const Tensor& weight, const Conv3dFuncOptions& options) {
-  const auto run = [&](auto padding) {
-    return andon::conv3d(input, weight, options.bias(), options.stride(), padding,
-                         options.dilation(), options.groups());
-  };
-  if (const auto* sizes = std::get_if<ExpandingArray<3>>(&options.padding()))
-    return run(IntArrayRef(*sizes));
-  return run(
-      std::string_view(std::get<AutoPadding>(options.padding()) == kSame ? "same" : "valid"));
-}
-
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight,
                         const ConvTranspose1dFuncOptions& options) {
   return andon::conv_transpose1d(input, weight, options.bias(), options.stride(), options.padding(),
@@ -55,7 +44,7 @@ Tensor avg_pool3d(const Tensor& input, const AvgPool3dOptions& options) {
 }
 
 Tensor adaptive_avg_pool3d(const Tensor& input, const AdaptiveAvgPool3dOptions& options) {
-  return andon::adaptive_avg_pool3d(input, options.output_size());
+  return andon::adaptive_avg_pool3d(input, options.output_size().of(input));
 }
 
 Tensor adaptive_max_pool3d(const Tensor& input, const AdaptiveMaxPool3dOptions& options) {
@@ -64,17 +53,17 @@ Tensor adaptive_max_pool3d(const Tensor& input, const AdaptiveMaxPool3dOptions& 
 
 std::tuple<Tensor, Tensor> adaptive_max_pool1d_with_indices(
     const Tensor& input, const AdaptiveMaxPool1dOptions& options) {
-  return andon::adaptive_max_pool1d(input, options.output_size());
+  return andon::adaptive_max_pool1d(input, options.output_size().of(input));
 }
 
 std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(
     const Tensor& input, const AdaptiveMaxPool2dOptions& options) {
-  return andon::adaptive_max_pool2d(input, options.output_size());
+  return andon::adaptive_max_pool2d(input, options.output_size().of(input));
 }
 
 std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(
     const Tensor& input, const AdaptiveMaxPool3dOptions& options) {
-  return andon::adaptive_max_pool3d(input, options.output_size());
+  return andon::adaptive_max_pool3d(input, options.output_size().of(input));
 }
 
 Tensor max_unpool1d(const Tensor& input, const Tensor& indices, const MaxUnpool1dOptions& options) {

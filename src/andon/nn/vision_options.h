@@ -46,9 +46,10 @@ using ConstantPad2dOptions = ConstantPadOptions<2>;
 using ConstantPad3dOptions = ConstantPadOptions<3>;
 
 struct UpsampleOptions {
+  using mode_t = std::string_view;
   ANDON_ARG(std::optional<std::vector<int64_t>>, size);
   ANDON_ARG(std::optional<std::vector<double>>, scale_factor);
-  ANDON_ARG(std::string_view, mode) = kNearest;
+  ANDON_ARG(mode_t, mode) = kNearest;
   ANDON_ARG(std::optional<bool>, align_corners);
   ANDON_ARG(std::optional<bool>, recompute_scale_factor);
   ANDON_ARG(bool, antialias) = false;

@@ -88,4 +88,59 @@ TEST(LibTorchProgram, ChecksJoinTheirMessage) {
   EXPECT_THROW(TORCH_CHECK(1 > 2), c10::Error);
 }
 
+struct ScaleImpl : torch::nn::Module {
+  torch::Tensor forward(const torch::Tensor& x, double factor = 2, double shift = 1) {
+    return x * factor + shift;
+  }
+
+ protected:
+  FORWARD_HAS_DEFAULT_ARGS({1, torch::nn::AnyValue(2.0)}, {2, torch::nn::AnyValue(1.0)})
+};
+
+TEST(LibTorchProgram, LeavesOutDefaultArguments) {
+  torch::nn::AnyModule scale(std::make_shared<ScaleImpl>());
+  const auto one = torch::ones({});
+  EXPECT_EQ(scale.forward(one).item<float>(), 3);
+  EXPECT_EQ(scale.forward(one, 5.0).item<float>(), 6);
+  EXPECT_EQ(scale.forward(one, 5.0, 3.0).item<float>(), 8);
+  EXPECT_THROW(scale.forward(), c10::Error);
+  EXPECT_THROW(scale.forward(one, 5.0, 3.0, 1.0), c10::Error);
+
+  using Result = std::tuple<torch::Tensor, std::tuple<torch::Tensor, torch::Tensor>>;
+  torch::nn::Sequential reader(torch::nn::Embedding(3, 4), torch::nn::LSTM(4, 8));
+  const auto states = std::get<0>(reader->forward<Result>(torch::zeros({5, 2}, torch::kLong)));
+
+  torch::nn::Transformer model(torch::nn::TransformerOptions(8, 2, 1, 1).dropout(0));
+  const auto mask = model->generate_square_subsequent_mask(5);
+  const auto memory = model->encoder.forward(states);
+  EXPECT_TRUE(
+      model->decoder.forward(states, memory, mask).equal(model->forward(states, states, {}, mask)));
+}
+
+TEST(LibTorchProgram, VisitsModulesByPointerAndWhenConst) {
+  using torch::nn::Module;
+  const Classifier model;
+  std::string seen;
+  model->apply(
+      [&](const std::shared_ptr<Module>& m) { seen += m->as<torch::nn::Linear>() ? "L" : "-"; });
+  model->apply(
+      [&](const std::string& path, const std::shared_ptr<Module>& /*m*/) { seen += path; });
+  const Module& fixed = *model;
+  fixed.apply([&](const Module& m) { seen += m.as<torch::nn::Conv2d>() ? "C" : "-"; });
+  fixed.apply([&](const std::string& path, const Module& /*m*/) { seen += " " + path; }, "m");
+  EXPECT_EQ(seen, "---Lconvdropfc-C-- m m.conv m.drop m.fc");
+}
+
+TEST(LibTorchProgram, HonoursOrRefusesRareOptions) {
+  const auto out = torch::empty({1, 2});
+  F::normalize(torch::tensor({{0.0, 4.0}}), F::NormalizeFuncOptions().out(out));
+  EXPECT_TRUE(out.equal(torch::tensor({{0.0, 1.0}})));
+
+  const auto index = torch::tensor({0});
+  using Pretrained = torch::nn::EmbeddingFromPretrainedOptions;
+  EXPECT_THROW(F::embedding(index, out, F::EmbeddingFuncOptions().sparse(true)), c10::Error);
+  EXPECT_THROW(torch::nn::Embedding::from_pretrained(out, Pretrained().sparse(true)), c10::Error);
+  EXPECT_THROW(torch::nn::Embedding::from_pretrained(out, Pretrained().padding_idx(1)), c10::Error);
+}
+
 }  // namespace

@@ -41,22 +41,7 @@ EmbeddingBagImpl::EmbeddingBagImpl(EmbeddingBagOptions options) : options(std::m
   EmbeddingBagImpl::reset();
 }
 
-void EmbeddingBagImpl::reset() {
-  const Shape sizes{options.num_embeddings(), options.embedding_dim()};
-  const Tensor& given = options._weight();
-  ANDON_CHECK_IMPLEMENTED(!options.sparse(),
-                          "EmbeddingBag: andon has no sparse gradients; use sparse(false)");
-  ANDON_CHECK(!given.defined() || given.sizes() == sizes,
-              "EmbeddingBag: the weight must have shape {}, got {}", IntArrayRef(sizes),
-              given.sizes());
-  weight = register_parameter("weight", given.defined() ? given.detach() : andon::empty(sizes));
-  if (const auto& row = options.padding_idx()) {
-    ANDON_CHECK(*row >= -sizes[0] && *row < sizes[0],
-                "EmbeddingBag: padding_idx must be in [{}, {}], got {}", -sizes[0], sizes[0] - 1,
-                *row);
-  }
-  if (!given.defined()) reset_parameters();
-}
+void EmbeddingBagImpl::reset() { register_table("EmbeddingBag", *this); }
 
 void EmbeddingBagImpl::reset_parameters() {
   init::normal_(weight);

@@ -177,14 +177,7 @@ BatchNormImpl<D>::BatchNormImpl(const BatchNormOptions& options)
 
 template <size_t D>
 void BatchNormImpl<D>::reset() {
-  const int64_t channels = options.num_features();
-  const bool tracks = options.track_running_stats();
-  weight = this->register_parameter("weight", empty_if(options.affine(), {channels}));
-  bias = this->register_parameter("bias", empty_if(options.affine(), {channels}));
-  running_mean = this->register_buffer("running_mean", empty_if(tracks, {channels}));
-  running_var = this->register_buffer("running_var", empty_if(tracks, {channels}));
-  num_batches_tracked = this->register_buffer("num_batches_tracked", empty_if(tracks, {}, kInt64));
-  reset_parameters();
+  register_norm_state(*this);
 }
 
 template <size_t D>
@@ -265,15 +258,7 @@ EmbeddingImpl::EmbeddingImpl(EmbeddingOptions options) : options(std::move(optio
   EmbeddingImpl::reset();
 }
 
-void EmbeddingImpl::reset() {
-  const std::array sizes = {options.num_embeddings(), options.embedding_dim()};
-  const Tensor& given = options._weight();
-  ANDON_CHECK(!given.defined() || given.sizes() == IntArrayRef(sizes),
-              "Embedding: the weight must have shape {}, got {}", IntArrayRef(sizes),
-              given.sizes());
-  weight = register_parameter("weight", given.defined() ? given.detach() : andon::empty(sizes));
-  if (!given.defined()) reset_parameters();
-}
+void EmbeddingImpl::reset() { register_table("Embedding", *this); }
 
 Embedding Embedding::from_pretrained(const Tensor& embeddings,
                                      const EmbeddingFromPretrainedOptions& options) {
@@ -284,7 +269,8 @@ Embedding Embedding::from_pretrained(const Tensor& embeddings,
                       .padding_idx(options.padding_idx())
                       .max_norm(options.max_norm())
                       .norm_type(options.norm_type())
-                      .scale_grad_by_freq(options.scale_grad_by_freq()));
+                      .scale_grad_by_freq(options.scale_grad_by_freq())
+                      .sparse(options.sparse()));
   table->weight.set_requires_grad(!options.freeze());
   return table;
 }

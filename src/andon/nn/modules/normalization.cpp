@@ -7,9 +7,20 @@
 #include "andon/generated/norm.h"
 #include "andon/nn/formulas.h"
 #include "andon/nn/functional.h"
+#include "andon/nn/modules/layers.h"
 #include "andon/nn/modules/optional_state.h"
 
 namespace andon::nn {
+namespace {
+
+int64_t output_dim(const SpectralNormOptions& options, const WrappedLayer& wrapped) {
+  const Module& layer = wrapped.module();
+  const bool is_transposed =
+      layer.as<ConvTranspose1d>() || layer.as<ConvTranspose2d>() || layer.as<ConvTranspose3d>();
+  return options.dim().value_or(is_transposed ? 1 : 0);
+}
+
+}  // namespace
 
 GroupNormImpl::GroupNormImpl(int64_t num_groups, int64_t num_channels)
     : GroupNormImpl(GroupNormOptions(num_groups, num_channels)) {}
@@ -50,14 +61,7 @@ InstanceNormImpl<D>::InstanceNormImpl(const InstanceNormOptions& options)
 
 template <size_t D>
 void InstanceNormImpl<D>::reset() {
-  const int64_t channels = options.num_features();
-  const bool tracks = options.track_running_stats();
-  weight = this->register_parameter("weight", empty_if(options.affine(), {channels}));
-  bias = this->register_parameter("bias", empty_if(options.affine() && options.bias(), {channels}));
-  running_mean = this->register_buffer("running_mean", empty_if(tracks, {channels}));
-  running_var = this->register_buffer("running_var", empty_if(tracks, {channels}));
-  num_batches_tracked = this->register_buffer("num_batches_tracked", empty_if(tracks, {}, kInt64));
-  reset_parameters();
+  register_norm_state(*this);
 }
 
 template <size_t D>
@@ -200,18 +204,19 @@ void SpectralNormImpl::register_state() {
   layer_.lend_members(*this);
   const Tensor& original = layer_.weight();
   weight_orig = register_parameter("weight_orig", original, original.requires_grad());
-  const auto [u, v] = formulas::draw_singular_vectors(original, options.dim(), options.eps());
+  const auto [u, v] =
+      formulas::draw_singular_vectors(original, output_dim(options, layer_), options.eps());
   weight_u = register_buffer("weight_u", u);
   weight_v = register_buffer("weight_v", v);
 }
 
 Tensor SpectralNormImpl::weight() const {
-  return formulas::spectral_normalize(weight_orig, options.dim(), weight_u, weight_v);
+  return formulas::spectral_normalize(weight_orig, output_dim(options, layer_), weight_u, weight_v);
 }
 
 Tensor SpectralNormImpl::forward(const Tensor& input) {
   if (is_training()) {
-    formulas::refine_singular_vectors(weight_orig, options.dim(), weight_u, weight_v,
+    formulas::refine_singular_vectors(weight_orig, output_dim(options, layer_), weight_u, weight_v,
                                       options.n_power_iterations(), options.eps(), false);
   }
   return layer_.call_with(weight(), input);

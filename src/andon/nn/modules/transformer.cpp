@@ -2,8 +2,6 @@
 
 #include <ostream>
 
-#include "andon/core/generator.h"
-#include "andon/core/thread_generator.h"
 #include "andon/generated/creation.h"
 #include "andon/generated/multi_head.h"
 #include "andon/nn/init.h"
@@ -84,20 +82,10 @@ Tensor feed_forward_block(const TransformerLayerParts& parts, const Tensor& inpu
   });
 }
 
-/// A clone draws starting values and then overwrites them, while Python's deep copy draws none.
-/// Giving it a stream of its own keeps the two languages on one.
-ThreadGeneratorGuard spare_stream() { return ThreadGeneratorGuard(0); }
-
-AnyModule clone_of(const AnyModule& module) {
-  const auto stream = spare_stream();
-  return module.clone();
-}
-
 template <class Stack>
 void register_stack(Stack& stack, const Module& layer) {
   const int64_t count = stack.options.num_layers();
   ANDON_CHECK_VALUE(count >= 0, "Transformer: num_layers must not be negative, got {}", count);
-  const auto stream = spare_stream();
   stack.layers = stack.register_module("layers", ModuleList());
   for (int64_t i = 0; i < count; ++i) stack.layers->push_back(layer.clone());
   stack.norm = stack.options.norm().clone();
@@ -321,12 +309,12 @@ void TransformerImpl::reset() {
                          .batch_first(options.batch_first())
                          .norm_first(options.norm_first())
                          .bias(options.bias());
-  encoder = clone_of(options.custom_encoder());
+  encoder = options.custom_encoder().clone();
   if (encoder.is_empty()) {
     TransformerEncoderOptions stack(layer, options.num_encoder_layers());
     encoder = AnyModule(TransformerEncoder(stack.norm(AnyModule(make_norm(layer)))));
   }
-  decoder = clone_of(options.custom_decoder());
+  decoder = options.custom_decoder().clone();
   if (decoder.is_empty()) {
     TransformerDecoderOptions stack(layer, options.num_decoder_layers());
     decoder = AnyModule(TransformerDecoder(stack.norm(AnyModule(make_norm(layer)))));
