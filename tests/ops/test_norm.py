@@ -275,7 +275,10 @@ OPS = [
         samples=[Args(T(2, 3, 4), 2, dim) for dim in (0, 1, 2, -1, -2)]
         + [Args(T(3), 2, 0), Args(T(3, 4), 3, 1)],
         domain=NONZERO,
-        skip={"empty": "PyTorch cannot reshape an empty weight"},
+        skip={
+            "empty": "PyTorch cannot reshape an empty weight",
+            "autocast": "mixed dtypes promote",
+        },
     ),
     Op(
         "_weight_norm",
@@ -286,7 +289,10 @@ OPS = [
             Args(T(3, 4), T(1, 4), 1),
             Args(T(3, 4), T(), -1),
         ],
-        skip={"empty": "PyTorch cannot reshape an empty weight"},
+        skip={
+            "empty": "PyTorch cannot reshape an empty weight",
+            "autocast": "mixed dtypes promote",
+        },
     ),
 ]
 

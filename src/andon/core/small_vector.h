@@ -116,6 +116,7 @@ class SmallVector {
   ANDON_NOINLINE void grow(size_t needed) {
     const size_t capacity = needed > size_t{2} * capacity_ ? needed : size_t{2} * capacity_;
     if (capacity > UINT32_MAX) throw std::bad_alloc();
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
     T* larger = static_cast<T*>(::operator new(capacity * sizeof(T)));
     const uint32_t size = size_;
     for (uint32_t i = 0; i < size; ++i) new (larger + i) T(std::move(data_[i]));
