@@ -167,6 +167,19 @@ def test_singular_values_and_vectors_of_hard_matrices(matrix):
     np.testing.assert_allclose((left * values @ right.T).numpy(), matrix, rtol=0, atol=bound)
 
 
+def test_random_sparse_and_graded_matrices_decompose():
+    random = np.random.default_rng(0)
+    for _ in range(400):
+        shape = random.integers(1, 14, 2)
+        matrix = random.integers(-2, 3, shape) * (random.random(shape) < random.random())
+        matrix = matrix * 10.0 ** random.integers(-random.choice([0, 20, 300]), 1, shape)
+        left, values, right = (x.numpy() for x in andon._C._ops._thin_svd(andon.from_numpy(matrix)))
+        assert (values == andon.linalg.svdvals(andon.from_numpy(matrix)).numpy()).all()
+        np.testing.assert_allclose(left * values @ right.T, matrix, rtol=0, atol=1e-13 * values[0])
+        for vectors in (left, right):
+            np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-13)
+
+
 def test_singular_values_do_not_depend_on_the_batch():
     batch = andon.randn(4, 6, 6, generator=andon.Generator().manual_seed(0), dtype=andon.float64)
     batch[1, 0, 0], batch[2, 3, 3] = nan, inf

@@ -1,71 +1,16 @@
-// Singular values by one-sided Jacobi rotations: pairs of rows are turned until all are orthogonal,
-// and their lengths are then the values. It is made of ops, in float64, and so has their bits.
-#include <cmath>
-#include <limits>
+// Singular values and their gradient. Every dtype is decomposed in float64.
+#include "andon/kernels/svd.h"
 
-#include "andon/generated/creation.h"
-#include "andon/generated/join.h"
+#include <cmath>
+
 #include "andon/generated/linalg_impl.h"
-#include "andon/generated/reduce.h"
 #include "andon/ops/composite.h"
 #include "andon/ops/linalg_derivatives.h"
 
 namespace andon {
 namespace {
 
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-// Convergence is quadratic, and takes about ten.
-constexpr int kMaxSweeps = 60;
-
 Tensor flipped(const Tensor& matrices) { return matrices.transpose(-2, -1); }
-
-/// Makes each row of `upper` orthogonal to that of `lower`, going by their first `width` elements.
-/// Returns whether any was turned. A pair that is done is left exactly as it is, so that a matrix
-/// does not depend on how long the others in its batch take.
-bool turn_pairs(Tensor& upper, Tensor& lower, int64_t width) {
-  const Tensor a = upper.narrow(-1, 0, width);
-  const Tensor b = lower.narrow(-1, 0, width);
-  const Tensor length_a = linalg_vector_norm(a, 2, -1, /*keepdim=*/true);
-  const Tensor length_b = linalg_vector_norm(b, 2, -1, /*keepdim=*/true);
-  const Tensor overlap = (a * b).sum(-1, /*keepdim=*/true);
-  // The floor stops rows of rounding noise, which a singular matrix has, from shrinking for ever.
-  const Tensor allowed = (length_a * length_b).clamp_min_(kEpsilon * kEpsilon * kEpsilon) *
-                         (kEpsilon * std::sqrt(static_cast<double>(width)));
-  const Tensor is_open = overlap.abs() > allowed;
-  if (!is_open.any().item<bool>()) return false;
-  const Tensor cotangent = (length_b - length_a) * (length_b + length_a) / (2 * overlap);
-  const Tensor root = (cotangent.square() + 1).sqrt_().copysign_(cotangent);
-  const Tensor tangent = (cotangent + root).reciprocal_().masked_fill_(~is_open, 0);
-  const Tensor cosine = (tangent.square() + 1).rsqrt_();
-  const Tensor sine = cosine * tangent;
-  const Tensor turned = (upper * cosine).addcmul_(lower, sine, -1);
-  lower = (lower * cosine).addcmul_(upper, sine);
-  upper = turned;
-  return true;
-}
-
-/// The rows, made orthogonal in their first `width` elements, and in some order. An odd count gains
-/// a row of zeros, which is last.
-Tensor orthogonalized(const Tensor& rows, int64_t width) {
-  const int64_t half = (rows.size(-2) + 1) / 2;
-  const Tensor even = constant_pad_nd(rows, {0, 0, 0, rows.size(-2) % 2});
-  Tensor upper = even.narrow(-2, 0, half);
-  Tensor lower = even.narrow(-2, half, half);
-  bool turned = true;
-  for (int sweep = 0; turned && sweep < kMaxSweeps; ++sweep) {
-    turned = false;
-    // A round-robin tournament: the first row stays, and the others go once around a ring.
-    for (int64_t round = 1; round < 2 * half; ++round) {
-      turned |= turn_pairs(upper, lower, width);
-      if (half == 1) continue;
-      const Tensor next =
-          cat({upper.slice(-2, 0, 1), lower.slice(-2, 0, 1), upper.slice(-2, 1, -1)}, -2);
-      lower = cat({lower.slice(-2, 1), upper.slice(-2, -1)}, -2);
-      upper = next;
-    }
-  }
-  return cat({upper, lower}, -2).narrow(-2, 0, rows.size(-2));
-}
 
 struct Decomposition {
   Tensor left;
@@ -93,19 +38,20 @@ Decomposition decompose(const Tensor& matrices, bool with_vectors) {
   }
 
   // With the largest element at 1, no square overflows. Infinity and NaN make the values NaN.
-  Tensor rows = in_dtype(matrices, kFloat64);
-  const Tensor scale = rows.abs().amax({-2, -1}, /*keepdim=*/true);
-  rows = quotient_or_zero(rows, scale);
-  // An identity beside the rows records the rotations.
-  if (with_vectors) rows = cat({rows, eye(count, rows.options()).expand(square)}, -1);
-  rows = orthogonalized(rows, width);
-  const auto [lengths, order] =
-      linalg_vector_norm(rows.narrow(-1, 0, width), 2, -1, true).sort(-2, /*descending=*/true);
-  const Tensor values = (lengths * scale).masked_fill_(~scale.isfinite(), NAN).squeeze(-1);
+  const Tensor wide = in_dtype(matrices, kFloat64);
+  const Tensor scale = wide.abs().amax({-2, -1}, /*keepdim=*/true);
+  const Tensor rows = quotient_or_zero(wide, scale).contiguous();
+  const Tensor left = with_vectors ? rows.new_empty(square) : Tensor();
+  square.back() = 1;
+  const Tensor unsorted = rows.new_empty(square);
+  backend(rows).svd->decompose({rows.numel() / count / width, count, width, rows.data_ptr<double>(),
+                                unsorted.data_ptr<double>(),
+                                static_cast<double*>(data_or_null(left))});
+  const auto [sorted, order] = unsorted.sort(-2, /*descending=*/true);
+  const Tensor values = (sorted * scale).masked_fill_(~scale.isfinite(), NAN).squeeze(-1);
   if (!with_vectors) return {{}, in_dtype(values, dtype), {}};
-  rows = rows.take_along_dim(order, -2);
-  return {in_dtype(flipped(rows.narrow(-1, width, count)), dtype), in_dtype(values, dtype),
-          in_dtype(flipped(quotient_or_zero(rows.narrow(-1, 0, width), lengths)), dtype)};
+  return {in_dtype(flipped(left.take_along_dim(order, -2)), dtype), in_dtype(values, dtype),
+          in_dtype(flipped(rows.take_along_dim(order, -2)), dtype)};
 }
 
 /// What the gradient of `own`, one side's vectors, adds to that of `own @ diag(values) @ other.mT`.
