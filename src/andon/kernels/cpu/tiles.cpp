@@ -216,48 +216,39 @@ void multiply_few_rows(T* c, int64_t c_stride, Matrix<T> a, Matrix<T> b, int64_t
                        int64_t columns, int64_t depth, bool accumulate, const T* bias) {
   using V = Vec<T>;
   constexpr int64_t kLanes = V::kLanes;
-  // Two vectors of columns take turns, so that a single row still has two chains in flight.
-  constexpr int64_t kGroups = 2;
   // The processor does not follow so many streams by itself.
-  const int64_t ahead = std::min<int64_t>(depth, (32 << 10) / (kGroups * kLanes * sizeof(T)));
-  for (int64_t column = 0; column < columns; column += kGroups * kLanes) {
-    const int64_t groups = std::min(kGroups, ceil_div(columns - column, kLanes));
+  const int64_t ahead = std::min<int64_t>(depth, (32 << 10) / (kLanes * sizeof(T)));
+  for (int64_t column = 0; column < columns; column += kLanes) {
     for (int64_t start = 0; start < depth; start += kChain) {
       const int64_t end = std::min(depth, start + kChain);
-      V sums[kGroups][kFewRows];
+      V sums[kFewRows];
       for (int64_t k = start; k < end; k += kLanes) {
-        for (int64_t g = 0; g < groups; ++g) {
-          const int64_t first = column + g * kLanes;
-          const bool wraps = k + ahead >= depth;
-          const int64_t later_column = wraps ? first + kGroups * kLanes : first;
-          if (later_column + kLanes <= columns && k * sizeof(T) % 64 == 0) {
-            const T* later = b.from(k + ahead - (wraps ? depth : 0), later_column).data;
+        const bool wraps = k + ahead >= depth;
+        const int64_t later_column = wraps ? column + kLanes : column;
+        if (later_column + kLanes <= columns && k * sizeof(T) % 64 == 0) {
+          const T* later = b.from(k + ahead - (wraps ? depth : 0), later_column).data;
+          HWY_UNROLL(16)
+          for (int i = 0; i < kLanes; ++i, later += b.column_stride) fetch_from_memory(later);
+        }
+        V square[kLanes];
+        load_across(square, b.from(k, column).data, b.column_stride, columns - column, end - k);
+        const T* left = a.data + k;
+        for (int64_t i = 0; i < rows; ++i, left += a.row_stride) {
+          V sum = k == start ? V(0) : sums[i];
+          if (end - k >= kLanes) {
             HWY_UNROLL(16)
-            for (int i = 0; i < kLanes; ++i, later += b.column_stride) fetch_from_memory(later);
-          }
-          V square[kLanes];
-          load_across(square, b.from(k, first).data, b.column_stride, columns - first, end - k);
-          const T* left = a.data + k;
-          for (int64_t i = 0; i < rows; ++i, left += a.row_stride) {
-            V sum = k == start ? V(0) : sums[g][i];
-            if (end - k >= kLanes) {
-              HWY_UNROLL(16)
-              for (int j = 0; j < kLanes; ++j) sum = fma(V(left[j]), square[j], sum);
-            } else {
-              HWY_UNROLL(16)
-              for (int j = 0; j < kLanes; ++j) {
-                if (j < end - k) sum = fma(V(left[j]), square[j], sum);
-              }
+            for (int j = 0; j < kLanes; ++j) sum = fma(V(left[j]), square[j], sum);
+          } else {
+            HWY_UNROLL(16)
+            for (int j = 0; j < kLanes; ++j) {
+              if (j < end - k) sum = fma(V(left[j]), square[j], sum);
             }
-            sums[g][i] = sum;
           }
+          sums[i] = sum;
         }
       }
-      for (int64_t g = 0; g < groups; ++g) {
-        const int64_t first = column + g * kLanes;
-        for (int64_t i = 0; i < rows; ++i) {
-          finish_chain(c + i * c_stride, sums[g][i], first, columns, accumulate || start > 0, bias);
-        }
+      for (int64_t i = 0; i < rows; ++i) {
+        finish_chain(c + i * c_stride, sums[i], column, columns, accumulate || start > 0, bias);
       }
     }
   }
