@@ -220,11 +220,8 @@ std::tuple<Tensor, Tensor, Tensor> fused_attention_impl(const Tensor& query, con
   const Tensor statistics =
       allocate(kOp, with_last(leading_sizes(query), 2, query.size(2)), out.dtype(), out.device());
   const Tensor dropout_key = allocate(kOp, {}, kInt64, kCPU);
-  int64_t& drawn = *dropout_key.data_ptr<int64_t>() = 0;
-  if (dropout_p > 0) {
-    default_generator().draw(
-        [&](RandomStream& stream) { drawn = static_cast<int64_t>(stream.next64()); });
-  }
+  const int64_t drawn = dropout_p > 0 ? draw_dropout_key() : 0;
+  *dropout_key.data_ptr<int64_t>() = drawn;
   if (out.numel() > 0 && key.size(2) > 0) {
     backend(out).attention->forward(describe(a, out, statistics, drawn));
   } else {

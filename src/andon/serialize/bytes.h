@@ -21,6 +21,27 @@ inline void append_little_endian(std::string& out, uint64_t value, int width) {
   for (int i = 0; i < width; ++i) out += static_cast<char>(value >> (8 * i));
 }
 
+constexpr bool is_surrogate(uint32_t code) { return code >= 0xd800 && code <= 0xdfff; }
+
+/// Overlong forms never pass.
+inline bool is_utf8(std::string_view text, bool allow_surrogates = false) {
+  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    const size_t length = std::countl_one(lead);
+    if (length == 1 || length > 4 || length > text.size()) return false;
+    uint32_t code = lead & (0x7fU >> length);
+    for (size_t i = 1; i < length; ++i) {
+      if ((text[i] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[i] & 0x3f);
+    }
+    if (code < kSmallest[length] || code > 0x10ffff) return false;
+    if (is_surrogate(code) && !allow_surrogates) return false;
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return true;
+}
+
 /// Text from a file, made fit for a message: short, and with `?` for all but printable ASCII.
 inline std::string printable(std::string_view text) {
   constexpr size_t kLongest = 100;

@@ -7,6 +7,8 @@
 namespace andon::safetensors {
 namespace {
 
+using serialize::is_surrogate;
+using serialize::is_utf8;
 using serialize::printable;
 
 // JSON's one-letter escapes, and the characters that they stand for.
@@ -16,26 +18,8 @@ constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t/";
 // Only a field that the format does not define can nest at all.
 constexpr int kDeepestNesting = 64;
 
-constexpr bool is_surrogate(uint32_t code) { return code >= 0xd800 && code <= 0xdfff; }
 constexpr int utf8_length(uint32_t code) {
   return code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-}
-
-bool is_utf8(std::string_view text) {
-  for (size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
-    if (length == 0) continue;
-    uint32_t code = lead & (0x7fU >> length);
-    for (int k = 1; k < length; ++k, ++i) {
-      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[i] & 0x3f);
-    }
-    if (length == 1 || length != utf8_length(code) || code > 0x10ffff || is_surrogate(code)) {
-      return false;
-    }
-  }
-  return true;
 }
 
 void append_utf8(std::string& out, uint32_t code) {

@@ -9,24 +9,6 @@
 namespace andon::serialize {
 namespace {
 
-/// As Python's unpickler sees it: surrogates pass, overlong forms do not.
-bool is_utf8(std::string_view text) {
-  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  while (!text.empty()) {
-    const auto lead = static_cast<uint8_t>(text[0]);
-    const size_t length = std::countl_one(lead);
-    if (length == 1 || length > 4 || length > text.size()) return false;
-    uint32_t code = lead & (0x7fU >> length);
-    for (size_t i = 1; i < length; ++i) {
-      if ((text[i] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[i] & 0x3f);
-    }
-    if (code < kSmallest[length] || code > 0x10ffff) return false;
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return true;
-}
-
 std::string latin1_as_utf8(std::string_view bytes) {
   std::string text;
   for (const unsigned char byte : bytes) {
@@ -78,7 +60,9 @@ class Pickler {
   void write_string(std::string_view text) {
     ANDON_CHECK_VALUE(text.size() <= UINT32_MAX, "save: a string must be under 4 GiB, got {} bytes",
                       text.size());
-    ANDON_CHECK_VALUE(is_utf8(text), "save: a string must be UTF-8, got '{}'. Use Bytes for data",
+    // As Python's unpickler sees it.
+    ANDON_CHECK_VALUE(is_utf8(text, /*allow_surrogates=*/true),
+                      "save: a string must be UTF-8, got '{}'. Use Bytes for data",
                       printable(text));
     emit(Opcode::BinUnicode, text.size(), 4);
     contents_.pickle += text;

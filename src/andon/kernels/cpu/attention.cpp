@@ -345,8 +345,7 @@ class Worker {
 
   /// Fills `staging_` with what dropout multiplies a tile by.
   void draw_factors(int64_t key, int64_t keys) {
-    const auto threshold =
-        static_cast<uint32_t>(std::min<double>(p_.dropout_p * 0x1p32, UINT32_MAX));
+    const uint32_t threshold = dropout_threshold(p_.dropout_p);
     const auto kept = static_cast<T>(p_.dropout_scale);
     const int64_t block =
         (batch_ * p_.heads + head_) * ceil_div(p_.queries, block_) + first_ / block_;

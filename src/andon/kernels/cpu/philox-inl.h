@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 
 HWY_BEFORE_NAMESPACE();
@@ -16,6 +17,11 @@ namespace andon::cpu::HWY_NAMESPACE {
 /// Eight consecutive counters give a group of words: the first two of each counter, then the last
 /// two of each. Fixed, so that a word's place does not depend on the vector width.
 constexpr int64_t kPhiloxGroup = 32;
+
+/// Dropout drops an element whose word is below this.
+HWY_INLINE uint32_t dropout_threshold(double p) {
+  return static_cast<uint32_t>(std::min<double>(p * 0x1p32, UINT32_MAX));
+}
 
 /// Words `first` to `first + count` of the stream for `key`. `first` starts a group, and `words`
 /// has room for whole groups.

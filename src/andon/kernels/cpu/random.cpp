@@ -245,7 +245,7 @@ void drop_blocks(T* out, const T* input, int64_t begin, int64_t end, uint64_t ke
 }
 
 void dropout(const Strided& out, const Strided& input, uint64_t key, double p, double scale) {
-  const auto threshold = static_cast<uint32_t>(std::min<double>(p * 0x1p32, UINT32_MAX));
+  const uint32_t threshold = dropout_threshold(p);
   const int64_t numel = out.numel();
   dispatch_float("dropout", out.dtype, [&]<class T>(TypeTag<T>) {
     parallel_for(
